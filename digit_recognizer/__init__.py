@@ -1,0 +1,1 @@
+"""From Kaggle's train.csv to an honest submission."""

@@ -1,0 +1,1 @@
+"""Files to a Competition, and submissions in and out."""

@@ -1,0 +1,5 @@
+"""The one exception that means "fix your input", as opposed to a bug."""
+
+
+class UserError(Exception):
+    """Its message names the file, the place, the cause and the fix. Commands exit with status 2."""

@@ -1,0 +1,61 @@
+"""Figures of the data, before any training."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..datasets.audit import TRAITS, Audit
+from ..datasets.competition import Competition
+from .drawing import BLUE, ORANGE, class_ticks, image_grid, new_figure, show_image
+
+MOST_CLASSES_SHOWN = 50
+
+
+def _overview(competition: Competition, audit: Audit) -> Figure:
+    figure, (balance, values, constant) = new_figure("The training rows", 11, 3.4, columns=3)
+    balance.bar(range(len(audit.counts)), audit.counts, color=BLUE)
+    balance.set(title="Rows in each class")
+    class_ticks(balance.xaxis, competition.classes)
+    values.stairs(audit.histogram, fill=True, color=BLUE)
+    values.set(title="Pixel values", yscale="log", ylabel="pixels")
+    values.minorticks_off()
+    show_image(constant, 40 + 215.0 * audit.constant_pixels.all(0, keepdims=True))
+    constant.set_title(f"{audit.constant_pixels.sum()} constant pixels, in black")
+    constant.set_axis_off()
+    return figure
+
+
+def _classes(competition: Competition, audit: Audit) -> Figure:
+    shown = range(min(len(competition.classes), MOST_CLASSES_SHOWN))
+    images, captions = [], []
+    for label in shown:
+        rows = np.resize(np.flatnonzero(competition.labels == label), 9)
+        images += [audit.class_means[label], *competition.train_images[rows]]
+        captions += [f"mean {competition.classes[label]}"] + [""] * 9
+    return image_grid("Each class's mean image, and samples", np.stack(images), captions)
+
+
+def _shift(audit: Audit) -> Figure:
+    figure, panels = new_figure("Do the test images look like the training images?", 12, 2.9, 5)
+    for panel, trait, train, test in zip(
+        panels, TRAITS, audit.train_traits, audit.test_traits, strict=True
+    ):
+        edges = np.histogram_bin_edges(np.hstack([train, test]), 40)
+        for name, values, colour in (("train", train, BLUE), ("test", test, ORANGE)):
+            panel.stairs(np.histogram(values, edges)[0] / len(values), edges, label=name, ec=colour)
+        panel.set(xlabel="mean pixel value" if trait == "ink" else f"{trait}, pixels", yticks=[])
+    panels[0].legend(frameon=False)
+    return figure
+
+
+def audit_figures(competition: Competition, audit: Audit) -> dict[str, Figure]:
+    odd = audit.least_typical
+    names = competition.names(competition.labels[odd])
+    captions = [f"label {name}\nrow {row + 1}" for name, row in zip(names, odd, strict=True)]
+    figures = {
+        "eda_overview": _overview(competition, audit),
+        "eda_classes": _classes(competition, audit),
+        "eda_least_typical": image_grid(
+            "The images least like their class's mean", competition.train_images[odd], captions
+        ),
+    }
+    return figures | ({"eda_shift": _shift(audit)} if audit.shifts else {})

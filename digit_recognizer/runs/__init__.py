@@ -1,0 +1,1 @@
+"""Folds, the run folder, running members and judging them."""

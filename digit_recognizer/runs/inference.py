@@ -1,0 +1,82 @@
+"""Probabilities from a finished run: for the test rows, and for new images."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import UserError
+from ..reporting.progress import progress
+from ..training.device import choose_device
+from ..training.own_model import ModelSource, OwnModel
+from .member import Prediction
+from .member_file import DamagedFileError, read_arrays, save_arrays
+from .plan import MemberId
+from .store import Run
+from .workers import choose_jobs, run_tasks
+
+_Source = tuple[Run, MemberId]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    run: Run
+    models: tuple[ModelSource, ...] = ()  # the run's own networks, which its folder does not hold
+    device: str = "auto"
+    jobs: int | None = None
+
+    def test_probabilities(self, *, tta: bool = False) -> np.ndarray:
+        """All members' average. TTA is computed when first asked for, and kept in the run."""
+        if not tta:
+            return self._average({(r, m): r.members[m].test for r, m in self._members()})
+        found = {}
+        for run, member in self._members():
+            with contextlib.suppress(DamagedFileError):
+                found[run, member] = read_arrays(run.member_path(member, ".tta"))[0]["test"]
+        missing = [source for source in self._members() if source not in found]
+        for (run, member), test in self._predict(missing, self.run.competition.test_images, True):
+            with contextlib.suppress(UserError):  # a read-only run still predicts
+                save_arrays(run.member_path(member, ".tta"), {"test": test}, {})
+            found[run, member] = test
+        return self._average(found)
+
+    def probabilities(self, images: np.ndarray, *, tta: bool = False) -> np.ndarray:
+        """All members' average for uint8 images of the run's shape."""
+        return self._average(dict(self._predict(self._members(), images, tta)))
+
+    def _members(self) -> list[_Source]:
+        return [(run, member) for run, _ in self.run.sources for member in run.members]
+
+    def _average(self, by_member: dict[_Source, np.ndarray]) -> np.ndarray:
+        means = [
+            share * np.mean([by_member[run, member] for member in run.members], 0)
+            for run, share in self.run.sources
+        ]
+        return np.sum(means, 0)
+
+    def _predict(
+        self, sources: list[_Source], images: np.ndarray, tta: bool
+    ) -> Iterator[tuple[_Source, np.ndarray]]:
+        if not sources:
+            return
+        given = {model.identity.split("@")[-1]: model for model in map(OwnModel.find, self.models)}
+        device, classes = choose_device(self.device), len(self.run.competition.classes)
+        tasks, work = [], 0
+        for run, member in sources:
+            recipe = run.plan.recipe
+            model = given.get(recipe.model.split("@")[-1])
+            if recipe.model and not model:
+                cause = "its source has changed since" if given else "a run does not store code"
+                raise UserError(
+                    f"{self.run.folder} was trained with the model {recipe.model}, and {cause}. "
+                    "New predictions need that same source again, as --model (or model=)."
+                )
+            task = Prediction(
+                recipe, model, classes, run.members[member].weights, device, images, tta
+            )
+            tasks.append(((run, member), task.run))
+            work += len(images) * (recipe.tta_passes if tta else 1)
+        jobs = choose_jobs(self.jobs, device, len(tasks), work, images.nbytes)
+        with progress(f"Predicting{' with TTA' * tta}", work) as advance:
+            yield from run_tasks(tasks, jobs, advance)

@@ -1,0 +1,104 @@
+"""What to train: a recipe, a split and seeds."""
+
+import hashlib
+import itertools
+import json
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..datasets.competition import Competition
+from ..errors import UserError
+from ..training.own_model import OwnModel
+from ..training.recipe import RECIPES, Recipe, named_recipe
+
+Kind = Literal["cv", "split", "all-rows"]
+MOST_MEMBERS = 1_000
+
+
+class MemberId(NamedTuple):
+    fold: int
+    repeat: int  # which of the run's seeds
+
+    def __str__(self) -> str:
+        return f"fold{self.fold}-seed{self.repeat}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    kind: Kind = "cv"
+    folds: int = 5
+    seed: int = 0
+    # More seeds extend a run; they do not make another one.
+    seeds: int = field(default=2, compare=False)
+
+    def __post_init__(self) -> None:
+        least = {"folds": 2 if self.kind == "cv" else 1, "seeds": 1, "seed": 0}
+        for flag, low in least.items():
+            if getattr(self, flag) < low:
+                raise UserError(f"--{flag} {getattr(self, flag)}: give at least {low}.")
+        if self.folds * self.seeds > MOST_MEMBERS:
+            raise UserError(f"Folds × seeds may be {MOST_MEMBERS:,} at most. Give fewer.")
+        if self.kind == "all-rows" and self.recipe.patience:
+            raise UserError("--patience needs rows to watch, and --all-rows leaves none. Drop one.")
+
+    @property
+    def members(self) -> list[MemberId]:
+        return [MemberId(f, r) for r in range(self.seeds) for f in range(self.folds)]
+
+    def seed_of(self, member: MemberId) -> int:
+        return int(np.random.SeedSequence([self.seed, *member]).generate_state(1)[0])
+
+    def default_name(self, fingerprint: str) -> str:
+        identity = [self.recipe.settings(), self.kind, self.folds, self.seed, fingerprint]
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        return f"{self.recipe.name}-{self.kind}-{digest[:6]}"
+
+    def command(self, competition: Competition, name: str) -> str:
+        """The command that trains, or resumes, this plan."""
+        words = ["digits", "train-cv" if self.kind == "cv" else "train"]
+        words += ["--data", competition.source]
+        for option, value in json.loads(competition.reading).items():
+            flag = "--" + option.replace("_", "-")
+            words += [flag] if value is True else [flag, value] if value else []
+        base = RECIPES.get(self.recipe.name, RECIPES["onecycle-cnn"])
+        settings = self.recipe.settings(unlike=base)
+        if "epochs" in settings:
+            settings["min_steps"] = self.recipe.min_steps
+            if not self.recipe.min_steps:
+                del settings["min_steps"]
+        words += ["--recipe", base.name]
+        if model := settings.pop("model", ""):
+            words += ["--model", model.rpartition("@")[0]]
+        words += [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+        if self.kind == "cv":
+            words += ["--folds", str(self.folds), "--seeds", str(self.seeds)]
+        words += ["--all-rows"] * (self.kind == "all-rows") + ["--seed", str(self.seed)]
+        return shlex.join([*words, "--run", name])
+
+
+def choose_recipes(
+    competition: Competition,
+    names: Sequence[str | Recipe] = (),
+    settings: Iterable[tuple[str, object]] = (),
+    model: OwnModel | None = None,
+) -> list[Recipe]:
+    """One recipe, or a sweep: one for each combination, where a name or setting is repeated."""
+    values: dict[str, list[object]] = {}
+    for key, value in settings:
+        values.setdefault(key.strip().lower().replace("-", "_"), []).append(value)
+    if model and "layers" in values:
+        raise UserError("--model replaces the setting `layers`. Give one of the two.")
+    recipes = []
+    for name in names or ["quick" if competition.source == "demo" else "standard"]:
+        base = name if isinstance(name, Recipe) else named_recipe(name)
+        if model:
+            # A user's network is written for the images as they are.
+            base = replace(base, model=model.identity, layers=Recipe.layers, size=0, crop=0.0)
+        for combination in itertools.product(*values.values()):
+            recipes.append(base.changed(dict(zip(values, combination, strict=True))))
+    return list(dict.fromkeys(recipes))

@@ -1,0 +1,206 @@
+"""The run folder. docs/run-folder.md describes its format."""
+
+import contextlib
+import io
+import json
+import platform
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from ..datasets.competition import Competition
+from ..errors import UserError
+from ..files import write_atomically, write_json
+from ..stats.accuracy import Accuracy
+from ..training.recipe import Recipe
+from .member_file import DamagedFileError, Member
+from .plan import MemberId, Plan
+
+FORMAT = 1
+_UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Held while a command trains into a run. The system lets go of it if that command dies."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(
+            f"{folder}: another command is training this run. Wait for it, or give another --run."
+        ) from None
+    try:
+        for leftover in folder.glob("members/.*.partial"):
+            leftover.unlink()
+        yield
+    finally:
+        lock.release()
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, folder.resolve().name
+        with self._reading("run.json") as path:
+            self.record: dict[str, Any] = json.loads(path.read_bytes())
+            if self.record["format"] > FORMAT:
+                raise UserError(
+                    f"{path}: written in run format {self.record['format']}, and this version "
+                    f"reads up to format {FORMAT}. Upgrade digit-recognizer."
+                )
+            plan = self.record["plan"]
+            self.plan = Plan(**plan | {"recipe": Recipe(**plan["recipe"])})
+            self.fingerprint: str = self.record["data"]["fingerprint"]
+            self.command: str = self.record["command"]
+            # A blend has no members of its own: it holds a copy of each run that it averages.
+            parts = range(len(self.record["parts"]))
+        self.parts = [Run(folder / "parts" / str(part)) for part in parts]
+        self._members: dict[MemberId, Member] = {}
+
+    @classmethod
+    def write(
+        cls,
+        folder: Path,
+        plan: Plan,
+        competition: Competition,
+        folds: np.ndarray,
+        *,
+        device: str,
+        command: str,
+        parts: tuple[str, ...] = (),
+    ) -> "Run":
+        """Writes all but the members. run.json comes last: with it, the folder is a run."""
+        write_atomically(folder / "data.npz", competition.to_bytes())
+        content = io.BytesIO()
+        np.savez_compressed(content, folds=folds)
+        write_atomically(folder / "folds.npz", content.getvalue())
+        versions = {name: metadata.version(name) for name in ("digit-recognizer", "torch", "numpy")}
+        record = {
+            "format": FORMAT,
+            "plan": asdict(plan),
+            "data": {"source": competition.source, "fingerprint": competition.fingerprint},
+            "parts": parts,
+            "command": command,
+            "device": device,
+            "versions": versions | {"python": platform.python_version()},
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+        if (folder / "run.json").exists():
+            earlier = cls(folder).record
+            record |= {key: earlier[key] for key in ("device", "versions", "created")}
+        write_json(folder / "run.json", record)
+        return cls(folder)
+
+    @contextlib.contextmanager
+    def _reading(self, name: str) -> Iterator[Path]:
+        try:
+            yield self.folder / name
+        except _UNREADABLE as error:
+            mend = "Copy the run again, or train under another --run."
+            if name != "run.json" and not self.record["parts"]:
+                mend = f"This command writes it again: {self.command}"
+            raise UserError(f"{self.folder / name}: missing or damaged. {mend}") from error
+
+    @cached_property
+    def competition(self) -> Competition:
+        """The run's own copy of its data."""
+        with self._reading("data.npz") as path:
+            return Competition.from_file(path)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        with self._reading("data.npz") as path, np.load(path, allow_pickle=False) as archive:
+            return archive["labels"]
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each training row's fold, or -1 for rows that no member holds out."""
+        with self._reading("folds.npz") as path, np.load(path, allow_pickle=False) as archive:
+            return archive["folds"]
+
+    def member_path(self, member: MemberId, suffix: str = "") -> Path:
+        return self.folder / "members" / f"{member}{suffix}.safetensors"
+
+    def missing(self, plan: Plan | None = None) -> list[MemberId]:
+        """The members, of the run's plan or a larger one, that are not on disk or are damaged."""
+        if self.parts:
+            return [member for part in self.parts for member in part.missing()]
+        wanted = (plan or self.plan).members
+        for member in set(wanted) - set(self._members):
+            with contextlib.suppress(DamagedFileError):
+                self._members[member] = Member.read(self.member_path(member))
+        return [member for member in wanted if member not in self._members]
+
+    def require_finished(self) -> "Run":
+        if missing := self.missing():
+            raise UserError(
+                f"{self.folder}: {len(missing)} of its members, such as {missing[0]}, are not "
+                f"trained yet or are damaged. This command finishes it: {self.command}"
+            )
+        return self
+
+    def require_cross_validation(self) -> "Run":
+        if self.plan.kind != "cv":
+            raise UserError(
+                f"{self.folder}: a single model has no out-of-fold predictions to judge. "
+                "Run train_cv.py (or `digits train-cv`), and use that run."
+            )
+        return self.require_finished()
+
+    @property
+    def members(self) -> dict[MemberId, Member]:
+        """The run's own members; a blend's are in `sources`."""
+        self.require_finished()
+        return {} if self.parts else {m: self._members[m] for m in self.plan.members}
+
+    @property
+    def sources(self) -> list[tuple["Run", float]]:
+        """The trained runs behind this one, each with its share of the average."""
+        shares = [(run, w / len(self.parts)) for part in self.parts for run, w in part.sources]
+        return shares or [(self, 1.0)]
+
+    @property
+    def member_count(self) -> int:
+        return sum(len(run.plan.members) for run, _ in self.sources)
+
+    @property
+    def seconds(self) -> float:
+        """The cost of all members added up, however many ran side by side."""
+        return sum(m.seconds for run, _ in self.sources for m in run.members.values())
+
+    def oof_by_seed(self, *, tta: bool = False) -> np.ndarray:
+        """Seeds × rows × classes: each row as seen by the members that never trained on it."""
+        seeds = self.plan.seeds
+        if self.parts:
+            # Seeds that only some parts have are shared out, which keeps the mean exact.
+            stacks = [part.oof_by_seed(tta=tta) for part in self.parts]
+            return np.mean([(seeds * s[:seeds] + s[seeds:].sum(0)) / len(s) for s in stacks], 0)
+        members = self.require_cross_validation().members
+        classes = members[MemberId(0, 0)].oof.shape[1]
+        stack = np.empty((seeds, len(self.folds), classes), np.float32)
+        for (fold, repeat), member in members.items():
+            stack[repeat, self.folds == fold] = member.oof_tta if tta else member.oof
+        return stack
+
+    @cached_property
+    def oof(self) -> np.ndarray:
+        """Rows × classes: the seeds' average, without TTA."""
+        return self.oof_by_seed().mean(0)
+
+    @property
+    def oof_accuracy(self) -> Accuracy:
+        return Accuracy.of(self.oof.argmax(1) == self.labels)
+
+    def __repr__(self) -> str:
+        from ..reporting.sentences import describe_run
+
+        return describe_run(self)

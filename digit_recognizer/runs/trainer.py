@@ -1,0 +1,199 @@
+"""Training plans into run folders: every missing member of every plan, through one queue."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..datasets.competition import Competition
+from ..errors import UserError
+from ..files import write_atomically
+from ..reporting.progress import note, progress
+from ..stats.accuracy import Accuracy
+from ..training.device import choose_device, describe_device
+from ..training.own_model import OwnModel
+from .folds import SPLIT_FOLDS, assign_folds, require_enough_rows
+from .member import TRAINING_COST, Assignment, Split
+from .member_file import Member
+from .plan import MemberId, Plan
+from .store import Run, locked
+from .workers import choose_jobs, run_tasks
+from .workspace import folder_for, remember
+
+
+@dataclass(frozen=True)
+class Estimate:
+    members: int
+    jobs: int
+    device: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class _Task:
+    plan: Plan
+    folder: Path
+    member: MemberId
+    split: Split
+
+
+@dataclass(frozen=True)
+class Trainer:
+    competition: Competition
+    plans: Sequence[Plan]  # several are a sweep, on the same split
+    name: str | None = None
+    model: OwnModel | None = None
+    requested_device: str = "auto"
+    requested_jobs: int | None = None
+
+    @cached_property
+    def device(self) -> str:
+        return choose_device(self.requested_device)
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        plan, keys, labels = self.plans[0], self.competition.train_keys, self.competition.labels
+        require_enough_rows(keys, plan.folds, self.competition.source)
+        if plan.kind == "cv":
+            return assign_folds(keys, labels, plan.folds)
+        held_out = (assign_folds(keys, labels, SPLIT_FOLDS) == 0) & (plan.kind == "split")
+        return np.where(held_out, 0, -1)
+
+    def train(self) -> list[Run]:
+        folders = self._folders()
+        self._check_before_writing()
+        with ExitStack() as stack:
+            runs = []
+            for plan, folder in zip(self.plans, folders, strict=True):
+                write_atomically(folder / ".gitignore", b"*\n")  # it holds competition data
+                stack.enter_context(locked(folder))
+                runs.append(self._open(plan, folder))
+            remember(runs[-1])
+            tasks = [task for run in runs for task in self._tasks(run.plan, run.folder)]
+            for run in runs:
+                done = len(run.plan.members) - len(run.missing())
+                note(f"Run {run.name}: {done} of {len(run.plan.members)} members are trained.")
+            if tasks:
+                self._train_members(tasks)
+        return runs
+
+    def estimate(self) -> Estimate:
+        """Times a few steps with as many members side by side as training would have."""
+        by_plan = [self._tasks(p, f) for p, f in zip(self.plans, self._folders(), strict=True)]
+        tasks = [task for group in by_plan for task in group]
+        jobs, costs, start_up = self._jobs(tasks), [], 0.0
+        for group in filter(None, by_plan):
+            start = time.perf_counter()
+            trials = [(job, self._assignment(group[0]).time) for job in range(jobs)]
+            paces = [pace for _, pace in run_tasks(trials, jobs, lambda amount: None)]
+            # The first member of a process also pays for imports; later ones set up in no time.
+            timed = max(pace.spent - pace.setup for pace in paces)
+            start_up = start_up or time.perf_counter() - start - timed
+            for task in group:
+                trained, predicted = self._work(task)
+                predicted += len(task.split.watch) * task.plan.recipe.epochs_for(
+                    len(task.split.train)
+                )
+                costs.append(
+                    trained * statistics.mean(pace.trained_image for pace in paces)
+                    + predicted * statistics.mean(pace.predicted_image for pace in paces)
+                )
+        waves = math.ceil(len(costs) / jobs)
+        return Estimate(
+            len(tasks), jobs, self.device, start_up + waves * statistics.mean(costs or [0])
+        )
+
+    def _check_before_writing(self) -> None:
+        """A network that cannot be built must not leave a run behind, or become the latest."""
+        from ..training.classifier import Classifier
+        from ..training.isolation import isolated
+
+        for plan in self.plans:
+            self._jobs(self._tasks(plan, None))
+            with isolated(0, "cpu"):
+                shape, classes = self.competition.shape, len(self.competition.classes)
+                Classifier(plan.recipe, shape, classes, self.model)
+
+    def _folders(self) -> list[Path]:
+        names = [plan.default_name(self.competition.fingerprint) for plan in self.plans]
+        if self.name is not None:
+            sweep = len(names) > 1
+            names = [f"{self.name}-{name[-6:]}" if sweep else self.name for name in names]
+        return [folder_for(name) for name in names]
+
+    def _existing(self, plan: Plan, folder: Path | None) -> Run | None:
+        if folder is None or not (folder / "run.json").exists():
+            return None
+        run = Run(folder)
+        differing = list(plan.recipe.settings(unlike=run.plan.recipe))
+        differing += [n for n in ("kind", "folds", "seed") if vars(plan)[n] != vars(run.plan)[n]]
+        differing += ["data"] * (run.fingerprint != self.competition.fingerprint)
+        if differing or run.parts:
+            raise UserError(
+                f"{folder} already holds another run (it differs in: "
+                f"{'being a blend' if run.parts else ', '.join(differing)}). "
+                "Give another --run, or leave --run out."
+            )
+        return run
+
+    def _open(self, plan: Plan, folder: Path) -> Run:
+        if existing := self._existing(plan, folder):
+            # Asking for fewer seeds never drops finished ones.
+            unfinished = [member.repeat for member in existing.missing()]
+            plan = replace(plan, seeds=max(plan.seeds, min([*unfinished, existing.plan.seeds])))
+        elif any(folder.glob("members/*.safetensors")):
+            raise UserError(
+                f"{folder}: it has members but no run.json to say how they were trained. "
+                "Restore that file, or give another --run."
+            )
+        command = plan.command(self.competition, folder.name)
+        device = describe_device(self.device)
+        return Run.write(folder, plan, self.competition, self.folds, device=device, command=command)
+
+    def _tasks(self, plan: Plan, folder: Path | None) -> list[_Task]:
+        run = self._existing(plan, folder)
+        splits = [Split.of(plan, f, self.competition, self.folds) for f in range(plan.folds)]
+        members = run.missing(plan) if run else plan.members
+        return [_Task(plan, folder or Path(), member, splits[member.fold]) for member in members]
+
+    def _work(self, task: _Task) -> tuple[int, int]:
+        return task.split.work(task.plan.recipe, len(self.competition.test_images))
+
+    def _total_work(self, tasks: list[_Task]) -> int:
+        return sum(TRAINING_COST * trained + other for trained, other in map(self._work, tasks))
+
+    def _jobs(self, tasks: list[_Task]) -> int:
+        size = self.competition.train_images.nbytes + self.competition.test_images.nbytes
+        work = self._total_work(tasks)
+        return choose_jobs(self.requested_jobs, self.device, len(tasks), work, size)
+
+    def _assignment(self, task: _Task) -> Assignment:
+        return Assignment.of(
+            task.plan, task.member, task.split, self.competition, self.model, self.device
+        )
+
+    def _train_members(self, tasks: list[_Task]) -> None:
+        jobs = self._jobs(tasks)
+        queue: Iterator[tuple[_Task, Callable[..., Member]]] = (
+            (task, self._assignment(task).run) for task in tasks
+        )
+        title = f"Training {len(tasks)} on {self.device}, {jobs} at a time"
+        with (
+            progress(title, self._total_work(tasks)) as advance,
+            closing(run_tasks(queue, jobs, advance)) as results,
+        ):
+            for task, member in results:
+                run = Run(task.folder)
+                run.member_path(task.member, ".tta").unlink(missing_ok=True)
+                member.save(run.member_path(task.member))
+                line = f"{run.name} {task.member} saved after {member.seconds:.0f} s"
+                if len(member.oof):
+                    labels = self.competition.labels[task.split.held_out]
+                    line += f": {Accuracy.of(member.oof.argmax(1) == labels).value:.3%} held out"
+                note(line)

@@ -1,0 +1,37 @@
+"""What every command does alike: --json, messages and exit status."""
+
+import contextlib
+import io
+import json
+import sys
+from typing import Any
+
+import click
+
+from ..errors import UserError
+
+
+class Stage(click.Command):
+    """Its function prints the result in words, and returns it as a JSON value."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.context_settings["help_option_names"] = ["-h", "--help"]
+        help_text = "Print the result as one JSON value; all else goes to stderr."
+        self.params.append(click.Option(["--json", "as_json"], is_flag=True, help=help_text))
+
+    def invoke(self, ctx: click.Context) -> None:
+        as_json = ctx.params.pop("as_json")
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace", line_buffering=True)
+        try:
+            with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+                result = super().invoke(ctx)
+        except UserError as error:
+            click.echo(str(error), err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("\nStopped. Finished work is kept: the same command goes on.", err=True)
+            ctx.exit(1)
+        if as_json:
+            click.echo(json.dumps(result, allow_nan=False))

@@ -1,0 +1,1 @@
+"""Recipes, networks and the one training loop."""

@@ -1,0 +1,112 @@
+"""A network together with how it sees images: bytes in, class probabilities out."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .augmentation import augment, resample, tta_warps
+from .networks import LayeredNetwork, build_network
+from .own_model import OwnModel
+from .recipe import Recipe
+
+
+class Classifier(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+    view: Tensor
+
+    def __init__(
+        self, recipe: Recipe, shape: tuple[int, ...], classes: int, model: OwnModel | None = None
+    ) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.size = (recipe.size, recipe.size) if recipe.size else shape[1:]
+        seen = (shape[0], *self.size)
+        if model:
+            # Users' networks may call .view(), which the faster channels-last layout breaks.
+            self.layout, self.network = torch.contiguous_format, model.build(seen, classes)
+        else:
+            self.layout, self.network = torch.channels_last, build_network(recipe, seen, classes)
+            self.network.to(memory_format=self.layout)  # type: ignore[call-overload]
+        self.register_buffer("mean", torch.zeros(shape[0], 1, 1))
+        self.register_buffer("deviation", torch.ones(shape[0], 1, 1))
+        self.register_buffer("view", torch.ones(2))
+
+    def adapt_to(self, images: np.ndarray) -> None:
+        """Takes the normalisation and the crop from the training images, and from no others."""
+        ink = images.mean(0)
+        squares = np.einsum("nchw,nchw->c", images, images, dtype=np.int64) / images[:, 0].size
+        mean = ink.mean((1, 2))
+        self.mean[:, 0, 0] = torch.tensor(mean)
+        self.deviation[:, 0, 0] = torch.tensor(np.sqrt(np.maximum(squares - mean**2, 1)))
+
+        _, height, width = ink.shape
+        margin = 0
+        while 4 * (margin + 1) <= min(height, width) and self.recipe.crop:
+            inner = ink[:, margin + 1 : -margin - 1, margin + 1 : -margin - 1]
+            if inner.sum() < (1 - self.recipe.crop) * ink.sum():
+                break
+            margin += 1
+        self.view[:] = torch.tensor([1 - 2 * margin / width, 1 - 2 * margin / height])
+
+    def _floats(self, images: Tensor) -> Tensor:
+        # Resampling skips pixels when it shrinks by more than half, so average them first.
+        factors = [
+            max(1, have // want) for have, want in zip(images.shape[2:], self.size, strict=True)
+        ]
+        if max(factors) == 1:
+            return images.float()
+        height, width = (have // f for have, f in zip(images.shape[2:], factors, strict=True))
+        return F.adaptive_avg_pool2d(images.float(), (height, width))
+
+    def augmented(self, images: Tensor) -> Tensor:
+        return augment(self._floats(images), self.recipe, self.size, self.view)
+
+    def _standardised(self, seen: Tensor) -> Tensor:
+        inputs = torch.empty_like(seen, memory_format=self.layout)
+        return torch.div(seen - self.mean, self.deviation, out=inputs)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits for a random augmentation of each image."""
+        return self.network(self._standardised(self.augmented(images)))
+
+    def predict(
+        self,
+        images: np.ndarray,
+        warp: Tensor | None = None,
+        on_batch: Callable[[int], None] = lambda images: None,
+    ) -> np.ndarray:
+        self.eval()
+        network = self.network
+        if isinstance(network, LayeredNetwork):
+            network = network.for_inference()
+        device = self.mean.device
+        warp = (torch.eye(2, 3) if warp is None else warp).to(device)
+        # On a CPU, batches that stay in the cache are the fastest.
+        batches = torch.from_numpy(images).split(128 if device.type == "cpu" else 1024)
+        outputs = []
+        with torch.inference_mode():
+            for batch in batches:
+                seen = resample(self._floats(batch.to(device)), warp, self.size, self.view)
+                outputs.append(network(self._standardised(seen)).softmax(1))
+                on_batch(len(batch))
+        return torch.cat(outputs).cpu().numpy()
+
+    def predict_with_tta(
+        self,
+        images: np.ndarray,
+        plain: np.ndarray,
+        on_batch: Callable[[int], None] = lambda images: None,
+    ) -> np.ndarray:
+        """`plain` is predict(images), which the caller has already."""
+        warps = tta_warps(self.recipe, *images.shape[2:])
+        return np.mean([plain, *(self.predict(images, warp, on_batch) for warp in warps)], 0)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: t.cpu().numpy().copy(order="C") for name, t in self.state_dict().items()}
+
+    def load_weights(self, weights: dict[str, np.ndarray]) -> None:
+        self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

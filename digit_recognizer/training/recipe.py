@@ -1,0 +1,151 @@
+"""Recipes: everything about one training, as a value."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from ..errors import UserError
+from .layers import parse_layers
+
+
+def _number(default: float, low: float, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+def _choice(*options: str) -> Any:
+    return field(default=options[0], metadata={"options": options})
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """docs/recipes.md explains each setting.
+
+    A default never changes, and a new setting's default is the behaviour without it: that is how
+    stored runs keep their meaning and their names.
+    """
+
+    name: str = field(default="custom", compare=False)
+
+    layers: str = "32,32,pool,64,64,pool,128,128,avg,dense128,drop0.3"
+    model: str = ""  # a user's own network, as name@source-hash, in place of `layers`
+    size: int = _number(0, 0, 128)
+    crop: float = _number(0.0, 0, 0.5)
+    identity_init: bool = False
+    bn_momentum: float = _number(0.1, 1e-4, 1)
+
+    epochs: int = _number(30, 1, 10_000)
+    min_steps: int = _number(0, 0, 1_000_000)
+    batch_size: int = _number(128, 2, 65_536)
+    focus: float = _number(0.0, 0, 0.99)
+    patience: int = _number(0, 0)
+    label_smoothing: float = _number(0.05, 0, 0.9)
+
+    optimizer: str = _choice("adamw", "muon")
+    lr: float = _number(0.003, 0)
+    muon_lr: float = _number(0.05, 0)
+    beta2: float = _number(0.999, 0, 0.999999)
+    weight_decay: float = _number(0.0001, 0)
+    warmup: float = _number(0.3, 0, 0.9)
+    anneal: str = _choice("cos", "linear")
+    cycle_momentum: bool = True
+
+    rotate: float = _number(10.0, 0, 180)
+    zoom: float = _number(0.1, 0, 0.9)
+    shift: float = _number(0.1, 0, 0.5)
+    shear: float = _number(0.0, 0, 0.9)
+    elastic: float = _number(0.0, 0, 0.5)
+    tta: str = _choice("affine", "shifts")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, rule = getattr(self, setting.name), setting.metadata
+            low, high = rule.get("range", (None, None))
+            if low is not None and not (low <= value <= high and math.isfinite(value)):
+                allowed = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+                raise UserError(f"{setting.name}={value}: give a number {allowed}.")
+            if "options" in rule and value not in rule["options"]:
+                raise UserError(f"{setting.name}={value}: give {' or '.join(rule['options'])}.")
+        parse_layers(self.layers)
+
+    def changed(self, settings: Mapping[str, object]) -> "Recipe":
+        """A copy with these settings, given as values or as the text that a user typed."""
+        values = {key: _typed(key, value) for key, value in settings.items()}
+        if "epochs" in values:
+            values.setdefault("min_steps", 0)  # a number of epochs that is asked for is exact
+        return replace(self, **values)
+
+    def settings(self, unlike: "Recipe | None" = None) -> dict[str, Any]:
+        """The settings that differ from another recipe's, or else from the defaults."""
+        other = unlike or Recipe()
+        names = [f.name for f in fields(self) if f.compare]
+        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(other, n)}
+
+    def steps_an_epoch(self, rows: int) -> int:
+        return math.ceil(rows / self.batch_size)
+
+    def epochs_for(self, rows: int) -> int:
+        return max(self.epochs, math.ceil(self.min_steps / self.steps_an_epoch(rows)))
+
+    @property
+    def tta_passes(self) -> int:
+        return 8 if self.tta == "affine" else 9
+
+    @property
+    def tta_name(self) -> str:
+        return "TTA (8 passes)" if self.tta == "affine" else "TTA (9 shifts)"
+
+
+def _typed(key: str, value: object) -> Any:
+    defaults = {f.name: f.default for f in fields(Recipe) if f.name not in ("name", "model")}
+    if key not in defaults:
+        close = difflib.get_close_matches(key, defaults, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"They are {', '.join(defaults)}."
+        raise UserError(f"{key}: there is no such setting. {hint}")
+    kind: type = type(defaults[key])
+    text = str(value).strip().lower()
+    try:
+        if kind is bool:
+            return {"true": True, "1": True, "false": False, "0": False}[text]
+        return kind(",".join(text.replace(",", " ").split()) if key == "layers" else text)
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise UserError(f"{key}={value}: give {wanted}.") from None
+
+
+_QUICK = Recipe(
+    name="quick",
+    layers="16k5p,32,32p,48v,dense128",
+    size=20,
+    crop=0.005,
+    identity_init=True,
+    bn_momentum=0.2,
+    epochs=4,
+    min_steps=200,
+    focus=0.95,
+    optimizer="muon",
+    lr=0.01,
+    beta2=0.99,
+    weight_decay=0.02,
+    warmup=0.05,
+    anneal="linear",
+    cycle_momentum=False,
+    shear=0.15,
+    elastic=0.025,
+)
+_STANDARD = replace(
+    _QUICK,
+    name="standard",
+    layers="24k5p,32,32p,64,64,avg,dense128",
+    size=24,
+    epochs=10,
+    min_steps=800,
+)
+RECIPES = {recipe.name: recipe for recipe in (_QUICK, _STANDARD, Recipe(name="onecycle-cnn"))}
+
+
+def named_recipe(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise UserError(f"--recipe {name}: there is no such recipe. Give {', '.join(RECIPES)}.")
+    return RECIPES[name]

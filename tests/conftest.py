@@ -1,0 +1,38 @@
+import contextlib
+import shutil
+import socket
+
+import pytest
+from support import TINY, digits, write_competition
+
+
+@pytest.fixture(autouse=True)
+def empty_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        if host not in ("localhost", "127.0.0.1", "::1", None):
+            pytest.fail(f"a test tried to reach {host}")
+        return look_up(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    with contextlib.chdir(folder):
+        write_competition("data")
+        digits("train-cv", *TINY, "--folds", 3, "--run", "tiny")
+    return folder
+
+
+@pytest.fixture
+def trained(trained_once, tmp_path):
+    """The working directory holds data/ and the finished 3 × 2 run `tiny`."""
+    shutil.copytree(trained_once, tmp_path, dirs_exist_ok=True)
