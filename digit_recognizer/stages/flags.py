@@ -5,12 +5,14 @@ Stages import the library inside their functions, so that --help loads none of i
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import UserError
+from ..kaggle import DEFAULT_COMPETITION, KaggleError
 from ..stats import MARGIN
 
 if TYPE_CHECKING:
@@ -32,9 +34,12 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def _data(help_text: str) -> Decorator:
+def _data(
+    help_text: str, competition_help: str = f"For --data kaggle.  [default: {DEFAULT_COMPETITION}]"
+) -> Decorator:
     return together(
         click.option("--data", metavar="X", help=help_text),
+        click.option("--competition", metavar="SLUG", help=competition_help),
         click.option("--shape", metavar="[CxHxW]", help="Image size, if it is not a grey square."),
         click.option("--transpose", is_flag=True, help="The images are stored column by column."),
         click.option("--label-column", metavar="NAME", help="A name, or `first` or `last`."),
@@ -42,6 +47,10 @@ def _data(help_text: str) -> Decorator:
 
 
 data = _data("A folder, file or zip; or demo, mnist or kaggle.  [default: data/]")
+submitted_data = _data(
+    "What to check the file against.  [default: its run's data, or data/]",
+    f"Where to submit.  [default: where the data came from, or {DEFAULT_COMPETITION}]",
+)
 recipe = together(
     click.option(
         "--recipe",
@@ -93,11 +102,28 @@ def output(default: str) -> Decorator:
     return click.option("--output", default=default, show_default=True, help="The submission.")
 
 
+@contextmanager
+def kaggle_failures() -> Iterator[None]:
+    try:
+        yield
+    except KaggleError as error:
+        raise click.ClickException(str(error)) from None
+
+
 def competition_from(flags: Flags) -> Competition:
     from ..datasets.loading import load
+    from ..kaggle.download import download, note_origin
 
+    source, slug = flags["data"] or "data", flags.get("competition")
+    if source == "kaggle":
+        with kaggle_failures():
+            source = download(slug)
+    elif slug:
+        raise UserError(f"--competition {slug} says what to download: add --data kaggle.")
     reading = {name: flags[name] for name in ("shape", "transpose", "label_column")}
-    return load(flags["data"] or "data", **reading)
+    competition = load(source, **reading)
+    note_origin(competition)
+    return competition
 
 
 def settings_from(flags: Flags) -> list[tuple[str, object]]:

@@ -1,0 +1,115 @@
+"""All that is settled before an upload: the file's form, its run, and whether it may be sent."""
+
+import contextlib
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..datasets.competition import Competition
+from ..datasets.loading import load
+from ..datasets.practice import PRACTICE
+from ..datasets.submissions import check_submission, read_answers
+from ..errors import UserError
+from ..files import csv_bytes
+from ..reporting.progress import note
+from ..runs.store import Run
+from ..runs.submitting import current_data
+from ..runs.workspace import all_runs, open_run
+from ..stats.accuracy import Accuracy
+from . import checked_slug
+from .download import DATA, note_origin, origin
+
+# Answers to other images agree by chance, on a tenth of the rows where there are ten classes.
+SAME_IMAGES_AGREEMENT = 0.9
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file that is fit to send."""
+
+    file: Path
+    slug: str
+    content: bytes  # plain CSV, however the file was saved
+    rows: int
+    run: Run | None  # the run that wrote it, and its copy there
+    kept: Path | None
+    oof: Accuracy | None
+
+    @property
+    def digest(self) -> str:
+        """The same for the same answers, in any order of rows."""
+        return hashlib.sha256(b"\n".join(sorted(self.content.splitlines()))).hexdigest()[:12]
+
+
+def check(
+    file: Path, *, run: str | None = None, data: Competition | None = None, slug: str | None = None
+) -> Entry:
+    answers = read_answers(file)
+    content = csv_bytes([answers.header, *zip(answers.ids, answers.labels, strict=True)])
+    maker, kept = _trace(file, _rows(content), open_run(run) if run else None)
+    if maker and not data:
+        data = maker.competition
+        with contextlib.suppress(UserError):  # its folder may hold another competition by now
+            data = current_data(maker)
+    elif maker:
+        data = current_data(maker, data)
+    elif not data:
+        if not DATA.exists():
+            raise UserError(
+                f"{file}: no run here wrote it, and there is no {DATA}/ to check it against. "
+                "Add --data kaggle, or give --data the competition's files."
+            )
+        data = load(DATA)
+        note_origin(data)
+    _require_fair(file, data, "it answers")
+    check_submission(answers, data)
+
+    source = origin(data)
+    slug = checked_slug(slug or source)
+    if source and source.lower() != slug.lower():
+        note(f"The data came from {source}; submitting to {slug}, as asked.")
+    has_oof = maker and maker.plan.kind == "cv" and not maker.missing()
+    oof = maker.oof_accuracy if maker and has_oof else None
+    return Entry(file, slug, content, len(answers.ids), maker, kept, oof)
+
+
+def _rows(content: bytes) -> set[bytes]:
+    return set(content.splitlines()[1:])
+
+
+def _trace(file: Path, rows: set[bytes], named: Run | None) -> tuple[Run | None, Path | None]:
+    """The run that keeps these answers: the one named, or else the last to write them."""
+    copies = [
+        (run, kept, len(rows & theirs) / max(len(rows), len(theirs)))
+        for run in all_runs() + ([named] if named else [])
+        for kept in run.folder.glob("submissions/*.csv")
+        for theirs in [_rows(kept.read_bytes())]
+    ]
+    same = [(run, kept) for run, kept, agreement in copies if agreement == 1]
+    for run, _ in same:
+        _require_fair(file, run.competition, f"run {run.name} made it from")
+    if not same:  # a practice file with a few labels edited is still one
+        for run in {run for run, _, agreement in copies if agreement >= SAME_IMAGES_AGREEMENT}:
+            _require_fair(file, run.competition, f"it nearly repeats what {run.name} made from")
+    if named and not (same := [(run, kept) for run, kept in same if run is named]):
+        raise UserError(f"{file}: run {named.name} did not write these answers. Leave out --run.")
+    return max(same, key=lambda copy: copy[1].stat().st_mtime_ns) if same else (None, None)
+
+
+def _require_fair(file: Path, data: Competition, relation: str) -> None:
+    if data.trains_on_test:
+        raise UserError(
+            f"{file}: {relation} {data.source}, where {data.overlap:,} of the "
+            f"{len(data.test_ids):,} test images are also training images, so it would be scored "
+            "on memory. Train on the competition's own files, with --data kaggle."
+        )
+    if data.source in PRACTICE or data.answers is not None:
+        raise UserError(
+            f"{file}: {relation} practice data ({data.source}, which has an answer key), so it "
+            "is no entry for Kaggle. Train on the competition's own files, with --data kaggle."
+        )
+    if not len(data.test_ids):
+        raise UserError(
+            f"{data.source}: no test rows to check {file} against. "
+            "Give --data the folder with the competition's test file."
+        )
