@@ -1,1 +1,32 @@
-"""From Kaggle's train.csv to an honest submission."""
+"""From Kaggle's train.csv to an honest submission, with a test for every improvement."""
+
+from typing import TYPE_CHECKING, Any
+
+from .errors import UserError
+
+if TYPE_CHECKING:
+    from .api import blend, compare, cross_validate, evaluate, load, open_run, write_submission
+
+__all__ = [
+    "UserError",
+    "blend",
+    "compare",
+    "cross_validate",
+    "evaluate",
+    "load",
+    "open_run",
+    "write_submission",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `digits --help` and the workers do not load the whole library.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

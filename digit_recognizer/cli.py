@@ -2,9 +2,21 @@
 
 import click
 
-from .stages import config, data, eda, evaluate_cv, predict, run, train, train_cv
+from .stages import (
+    blend,
+    compare,
+    config,
+    data,
+    eda,
+    evaluate_cv,
+    predict,
+    run,
+    submit,
+    train,
+    train_cv,
+)
 
-_STAGES = (run, config, data, eda, train, predict, train_cv, evaluate_cv)
+_STAGES = (run, config, data, eda, train, predict, train_cv, evaluate_cv, compare, blend, submit)
 
 
 class _InOrderOfUse(click.Group):

@@ -60,7 +60,8 @@ class Predictor:
     ) -> Iterator[tuple[_Source, np.ndarray]]:
         if not sources:
             return
-        given = {model.identity.split("@")[-1]: model for model in map(OwnModel.find, self.models)}
+        models = map(OwnModel.find, self.models or self.run.models)
+        given = {model.identity.split("@")[-1]: model for model in models}
         device, classes = choose_device(self.device), len(self.run.competition.classes)
         tasks, work = [], 0
         for run, member in sources:

@@ -21,6 +21,7 @@ from ..datasets.competition import Competition
 from ..errors import UserError
 from ..files import write_atomically, write_json
 from ..stats.accuracy import Accuracy
+from ..training.own_model import ModelSource
 from ..training.recipe import Recipe
 from .member_file import DamagedFileError, Member
 from .plan import MemberId, Plan
@@ -32,6 +33,7 @@ _UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZi
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Held while a command trains into a run. The system lets go of it if that command dies."""
+    write_atomically(folder / ".gitignore", b"*\n")  # a run holds the competition's data
     lock = FileLock(folder / ".lock", timeout=0)
     try:
         lock.acquire()
@@ -65,6 +67,8 @@ class Run:
             parts = range(len(self.record["parts"]))
         self.parts = [Run(folder / "parts" / str(part)) for part in parts]
         self._members: dict[MemberId, Member] = {}
+        # Own networks that trained it in this process. The folder holds no code.
+        self.models: tuple[ModelSource, ...] = ()
 
     @classmethod
     def write(

@@ -13,7 +13,6 @@ import numpy as np
 
 from ..datasets.competition import Competition
 from ..errors import UserError
-from ..files import write_atomically
 from ..reporting.progress import note, progress
 from ..stats.accuracy import Accuracy
 from ..training.device import choose_device, describe_device
@@ -71,12 +70,12 @@ class Trainer:
         with ExitStack() as stack:
             runs = []
             for plan, folder in zip(self.plans, folders, strict=True):
-                write_atomically(folder / ".gitignore", b"*\n")  # it holds competition data
                 stack.enter_context(locked(folder))
                 runs.append(self._open(plan, folder))
             remember(runs[-1])
             tasks = [task for run in runs for task in self._tasks(run.plan, run.folder)]
             for run in runs:
+                run.models = (self.model.source,) if self.model else ()
                 done = len(run.plan.members) - len(run.missing())
                 note(f"Run {run.name}: {done} of {len(run.plan.members)} members are trained.")
             if tasks:

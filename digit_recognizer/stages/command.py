@@ -28,6 +28,8 @@ class Stage(click.Command):
             with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
                 result = super().invoke(ctx)
         except UserError as error:
+            if as_json and hasattr(error, "result"):  # a part of the work succeeded
+                click.echo(json.dumps(error.result, allow_nan=False))
             click.echo(str(error), err=True)
             ctx.exit(2)
         except KeyboardInterrupt:

@@ -34,8 +34,7 @@ def command(output: str, tta: bool | None, margin: float, **given: Any) -> dict:
     print("\n== train-cv")
     (run,) = trainer.train()
     print("\n== evaluate-cv")
-    models = (given["model"],) if given["model"] else ()
-    predictor = Predictor(run, models, trainer.device, given["jobs"])
+    predictor = Predictor(run, device=trainer.device, jobs=given["jobs"])
     result = judge(
         predictor, competition, margin=margin, tta=tta, output=output if has_test else None
     )

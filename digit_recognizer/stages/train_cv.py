@@ -4,6 +4,7 @@ import click
 
 from . import flags
 from .command import Stage
+from .compare import show_judgement
 from .train import estimate
 
 
@@ -11,11 +12,21 @@ from .train import estimate
 @flags.training
 @flags.cross_validation
 @flags.estimate_only
-def command(estimate_only: bool, **given: Any) -> dict:
-    """Cross-validate: a member for each fold and seed. The same command resumes."""
-    trainer = flags.trainer_from(given, flags.competition_from(given), "cv", sweep=False)
+@flags.margin
+def command(estimate_only: bool, margin: float, **given: Any) -> dict:
+    """Cross-validate: a member for each fold and seed. The same command resumes.
+
+    Repeat a setting (--set lr=0.01 --set lr=0.02), --epochs or --recipe to sweep: each
+    combination is trained, and then judged against the first.
+    """
+    trainer = flags.trainer_from(given, flags.competition_from(given), "cv", sweep=True)
     if estimate_only:
         return estimate(trainer)
-    (run,) = trainer.train()
+    runs = trainer.train()
+    if len(runs) > 1:
+        from ..runs.comparison import compare
+
+        return {"runs": [run.name for run in runs]} | show_judgement(compare(runs, margin=margin))
+    (run,) = runs
     print(f"{run}\nNext: evaluate_cv.py --write-submission")
     return {"run": run.name, "oof_accuracy": run.oof_accuracy.value, "seconds": run.seconds}

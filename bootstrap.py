@@ -1,0 +1,48 @@
+"""From a fresh clone, with only Python: makes .venv, installs into it, and runs the demo or tests.
+
+python bootstrap.py demo
+python bootstrap.py test
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+REQUIREMENT = {"demo": ".", "test": ".[dev]"}
+STEPS = {
+    "demo": ["digit_recognizer run --data demo"],
+    "test": ["ruff check .", "ruff format --check .", "mypy", "pytest -q -n auto --maxprocesses 4"],
+}
+
+
+def run_module(words: list[str]) -> None:
+    if status := subprocess.run([PYTHON, "-m", *words], cwd=ROOT).returncode:
+        sys.exit(status)
+
+
+def install(requirement: str) -> None:
+    """Does nothing if the same dependencies are installed already, so it then needs no network."""
+    done = ENVIRONMENT / f"installed{requirement}"
+    declared = (ROOT / "pyproject.toml").read_bytes()
+    if done.exists() and done.read_bytes() == declared:
+        return
+    if not any(ENVIRONMENT.glob("*/pip*")):
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    run_module(["pip", "install", "--editable", requirement])
+    done.write_bytes(declared)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("task", choices=STEPS)
+    task = parser.parse_args().task
+    install(REQUIREMENT[task])
+    for step in STEPS[task]:
+        run_module(step.split())

@@ -1,0 +1,77 @@
+"""The pipeline from Python. docs/python.md has examples.
+
+Wherever a run is wanted, its name or folder will do as well.
+"""
+
+from pathlib import Path
+
+from .datasets.competition import Competition
+from .datasets.loading import load
+from .runs import blending, comparison, evaluation, submitting
+from .runs.comparison import Judgement, Named
+from .runs.evaluation import Evaluation
+from .runs.inference import Predictor
+from .runs.plan import Plan, choose_recipes
+from .runs.store import Run
+from .runs.submitting import Submission
+from .runs.trainer import Trainer
+from .runs.workspace import open_run
+from .stats import MARGIN
+from .training.own_model import ModelSource, OwnModel
+from .training.recipe import Recipe
+
+
+def cross_validate(
+    data: Competition | str | Path = "data",
+    recipe: str | Recipe | None = None,
+    *,
+    model: ModelSource | None = None,
+    folds: int = 5,
+    seeds: int = 2,
+    seed: int = 0,
+    run: str | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    **settings: object,
+) -> Run:
+    """Trains, or resumes, a member for each fold and seed. Other keywords change the recipe."""
+    competition = data if isinstance(data, Competition) else load(data)
+    own = None if model is None else OwnModel.find(model)
+    (chosen,) = choose_recipes(competition, [recipe] if recipe else [], settings.items(), own)
+    plan = Plan(chosen, "cv", folds, seed, seeds)
+    (trained,) = Trainer(competition, [plan], run, own, device, jobs).train()
+    return trained
+
+
+def evaluate(run: Named | None = None, *, margin: float = MARGIN) -> Evaluation:
+    """OOF accuracy, and verdicts on TTA and ensembling. `margin` is a fraction."""
+    return evaluation.evaluate(open_run(run, cross_validation=True), margin=margin)
+
+
+def compare(*runs: Named, truth: str | Path | None = None, margin: float = MARGIN) -> Judgement:
+    """Each later run (or, with `truth`, file) against the first. With none, a ranking."""
+    if not runs and not truth:
+        return comparison.rank(margin=margin)
+    return comparison.compare(runs, truth=truth, margin=margin)
+
+
+def blend(*runs: Named, run: str | None = None) -> Run:
+    """A run that averages these, with equal weights."""
+    return blending.blend(comparison.paired_runs(runs), run)
+
+
+def write_submission(
+    run: Named | None = None,
+    path: str | Path = "submission.csv",
+    *,
+    tta: bool | None = None,
+    model: ModelSource | None = None,
+    device: str = "auto",
+) -> Submission:
+    """All members' average. Left to itself, it uses TTA only where that was judged better."""
+    opened = open_run(run)
+    use_tta, reason = bool(tta), "as asked" if tta is not None else "as one model cannot judge it"
+    if opened.plan.kind == "cv":
+        use_tta, reason = evaluate(opened).tta_choice(tta)
+    predictor = Predictor(opened, (model,) if model else (), device)
+    return submitting.write_submission(predictor, Path(path), tta=use_tta, reason=reason)

@@ -1,0 +1,125 @@
+"""A comparison of runs or files: in words, as JSON and as figures."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..stats import ALPHA
+from .json_values import comparison_json
+from .progress import duration
+from .sentences import comparison_cells, counted, table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from ..runs.comparison import Judgement, Side
+
+FLIPS_SHOWN = 20
+
+
+def _what_differs(side: Side, first: Side) -> str:
+    if side.run is None or first.run is None:
+        return ""
+    if side.run.parts:
+        return f"blend of {len(side.run.parts)}"
+    recipe, other = side.run.plan.recipe, first.run.plan.recipe
+    if side is first or recipe.name != other.name:
+        return recipe.name
+    settings = recipe.settings(unlike=other)
+    if "model" in settings:
+        return recipe.model or recipe.name
+    if "epochs" in settings:
+        settings.pop("min_steps", None)
+    return " ".join(f"{key}={value}" for key, value in settings.items()) or "the same recipe"
+
+
+def _tied_with_best(judgement: Judgement) -> list[bool]:
+    return [True] + [comparison.p >= ALPHA for comparison in judgement.comparisons]
+
+
+def describe_judgement(judgement: Judgement) -> str:
+    sides, comparisons = judgement.sides, judgement.comparisons
+    rows = [
+        [
+            side.name,
+            str(side.accuracy),
+            "" if side.seconds is None else duration(side.seconds),
+            _what_differs(side, sides[0]),
+        ]
+        for side in sides
+    ]
+    heading = f"Test accuracy by {judgement.truth.file}" if judgement.truth else "OOF accuracy"
+    heading += ", and cost" * any(side.run for side in sides)
+    if judgement.is_ranking:
+        heading += " (* cannot be told from the best)"
+        marks = _tied_with_best(judgement)
+        rows = [["*" * mark, *row] for mark, row in zip(marks, rows, strict=True)]
+    lines = [heading, table(rows)]
+
+    tests = dict.fromkeys(comparison.test for comparison in comparisons)
+    family = len(sides) * (len(sides) - 1) // 2 if judgement.is_ranking else len(comparisons)
+    if comparisons:
+        adjusted = f", p Holm-adjusted over {counted(family, 'pair')}" * (family > 1)
+        lines.append(f"Is it real? ({' and '.join(tests)} test{adjusted}, 95% intervals)")
+        lines.append(table(map(comparison_cells, comparisons)))
+    if "seed-aware" in tests:
+        lines.append("Differences are between average members; flips are the seed ensembles'.")
+    if "exact McNemar" in tests:
+        caveat = "these predictions alone, not the recipes behind them"
+        lines.append(
+            f"This judges {caveat}. Choose by OOF, not by an answer key."
+            if judgement.truth
+            else f"Where a run has one seed, this judges {caveat}. Train it with --seeds 2."
+        )
+    return "\n".join(lines + [f"Left out {reason}." for reason in judgement.left_out])
+
+
+def judgement_json(judgement: Judgement) -> dict:
+    kind = "test_accuracy" if judgement.truth else "oof_accuracy"
+    sides = [
+        {"name": s.name, kind: s.accuracy.value, "seconds": s.seconds} for s in judgement.sides
+    ]
+    result: dict = {
+        "comparisons": [
+            {"a": a.name, "b": b.name, "seconds_a": a.seconds, "seconds_b": b.seconds}
+            | comparison_json(comparison)
+            for (a, b), comparison in zip(judgement.pairs, judgement.comparisons, strict=True)
+        ]
+    }
+    if not judgement.is_ranking:
+        return result | {"sides": sides}
+    marks = _tied_with_best(judgement)
+    ranking = [side | {"tied_with_best": m} for side, m in zip(sides, marks, strict=True)]
+    return result | {"ranking": ranking, "left_out": judgement.left_out}
+
+
+def judgement_figures(judgement: Judgement) -> dict[str, Figure]:
+    from .drawing import GREEN, RED, image_grid
+    from .run_figures import intervals_figure
+
+    if not judgement.comparisons:
+        return {}
+    pairs, comparisons = judgement.pairs, judgement.comparisons
+    # One side is the same throughout: it goes in the title, and the other names the row.
+    same_a = all(a is pairs[0][0] for a, _ in pairs)
+    title = f"Against {pairs[0][0].name}" if same_a else f"{pairs[0][1].name} against each part"
+    named = [replace(c, name=p[same_a].name) for c, p in zip(comparisons, pairs, strict=True)]
+    figures = {"compare_intervals": intervals_figure(title, named[:40])}
+
+    if judgement.images is not None:
+        (a, b), comparison = max(
+            zip(pairs, comparisons, strict=True), key=lambda both: both[1].difference
+        )
+        fixed = np.flatnonzero(b.correct & ~a.correct)[:FLIPS_SHOWN]
+        rows = np.hstack([fixed, np.flatnonzero(a.correct & ~b.correct)[:FLIPS_SHOWN]])
+        figures["compare_flips"] = image_grid(
+            f"{comparison.name}\nfixed {len(fixed)} of {comparison.fixed:,} shown in green, "
+            f"broke {len(rows) - len(fixed)} of {comparison.broken:,} in red",
+            judgement.images[rows],
+            [f"{a.predicted[r]} → {b.predicted[r]}\nlabel {judgement.labels[r]}" for r in rows],
+            colours=[GREEN if b.correct[row] else RED for row in rows],
+        )
+    return figures

@@ -1,0 +1,62 @@
+"""Averaging runs into a run."""
+
+import hashlib
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import UserError
+from ..files import write_atomically
+from ..training.recipe import Recipe
+from .store import Run, locked
+from .workspace import folder_for
+
+
+def _identity(runs: Sequence[Run]) -> str:
+    parts = [
+        _identity(run.parts)
+        if run.parts
+        else f"{run.plan.default_name(run.fingerprint)}×{run.plan.seeds}"
+        for run in runs
+    ]
+    return hashlib.sha256(" ".join(sorted(parts)).encode()).hexdigest()[:6]
+
+
+def _copy(run: Run, folder: Path) -> None:
+    for index, part in enumerate(run.parts):
+        _copy(part, folder / "parts" / str(index))
+    for stale in folder.glob("members/*"):
+        stale.unlink()
+    for pattern in ("data.npz", "folds.npz", "members/*.safetensors", "run.json"):
+        for file in run.folder.glob(pattern):
+            write_atomically(folder / file.relative_to(run.folder), file.read_bytes())
+
+
+def blend(parts: Sequence[Run], name: str | None = None) -> Run:
+    """Paired runs, with equal weights. The blend keeps copies, so it outlives its parts."""
+    if len({_identity([part]) for part in parts}) < max(2, len(parts)):
+        raise UserError("A blend takes two or more runs, each of them once.")
+    for part in parts:
+        part.require_finished()
+    folder = folder_for(name or f"blend-{_identity(parts)}")
+    with locked(folder):
+        if (folder / "run.json").exists() and _identity(Run(folder).parts) != _identity(parts):
+            raise UserError(f"{folder} already holds another run. Give another --run.")
+        for index, part in enumerate(parts):
+            _copy(part, folder / "parts" / str(index))
+        first, names = parts[0], tuple(part.name for part in parts)
+        recipe = Recipe(name="blend", tta=first.plan.recipe.tta)
+        plan = replace(first.plan, recipe=recipe, seeds=min(part.plan.seeds for part in parts))
+        blending = shlex.join(["digits", "blend", *names, "--run", folder.name])
+        run = Run.write(
+            folder,
+            plan,
+            first.competition,
+            first.folds,
+            device=", ".join(dict.fromkeys(part.record["device"] for part in parts)),
+            command=" && ".join([*(part.command for part in parts), blending]),
+            parts=names,
+        )
+    run.models = tuple(model for part in parts for model in part.models)
+    return run

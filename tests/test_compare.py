@@ -1,0 +1,113 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import TINY, digits, real_digits, refusal, write_competition, write_csv
+
+import digit_recognizer as dr
+from digit_recognizer.runs.inference import Predictor
+
+
+def train(name, *words):
+    digits("train-cv", *TINY, "--folds", 3, "--run", name, *words)
+    return dr.open_run(name)
+
+
+def test_a_crippled_recipe_is_worse_and_another_seed_is_not(trained):
+    frozen = train("frozen", "--set", "lr=0", "--set", "muon_lr=0")
+    train("again", "--seed", 1)
+    result = digits("compare", "tiny", "frozen", "again", "--json").json
+    worse, same = result["comparisons"]
+    assert (worse["verdict"], same["verdict"]) == ("worse", "inconclusive")
+    assert worse["test"] == "seed-aware" and worse["p"] == pytest.approx(2 * worse["unadjusted_p"])
+    means = [np.mean([a.value for a in dr.evaluate(n).by_seed]) for n in ("tiny", "frozen")]
+    assert worse["difference"] == pytest.approx(means[1] - means[0])
+    assert worse["seconds_b"] == frozen.seconds > 0
+    assert [Path(f).stem for f in result["figures"]] == ["compare_intervals", "compare_flips"]
+
+    train("halves", "--folds", 2)
+    train("again", "--seed", 1)
+    ranking = digits("compare", "--json").json
+    marks = {run["name"]: run["tied_with_best"] for run in ranking["ranking"]}
+    assert marks == {"tiny": True, "again": True, "frozen": False}
+    last = ranking["comparisons"][-1]
+    assert round(last["p"] / last["unadjusted_p"]) in (2, 3)  # three pairs, of which two are shown
+    assert ranking["left_out"] == ["halves: it has 2 folds and again has 3"]
+
+
+def test_runs_that_cannot_be_paired_are_refused_with_the_reason(trained):
+    train("halves", "--folds", 2, "--seeds", 1)
+    write_competition("other", *(array[400:760] for array in real_digits()))
+    train("foreign", "--data", "other", "--seeds", 1)
+    digits("train", *TINY, "--run", "single")
+    for other, reason in {"halves": "2 folds", "foreign": "other data", "single": "single"}.items():
+        assert reason in refusal("compare", "tiny", other)
+        assert reason in refusal("blend", "tiny", other)
+    assert "--truth" in refusal("compare", "tiny", "data/solution.csv")
+
+
+def test_with_one_seed_the_verdict_is_about_those_models(trained):
+    train("lone", "--seeds", 1, "--seed", 5)
+    judgement = dr.compare("tiny", "lone")
+    assert judgement.comparisons[0].test == "exact McNemar"
+    assert "these predictions alone" in repr(judgement)
+
+
+def test_submissions_are_matched_by_id():
+    header, truth = ["ImageId", "Label"], {i: i % 10 for i in range(1, 201)}
+    a = truth | dict.fromkeys(range(1, 120, 10), 0)
+    b = truth | dict.fromkeys([1, 2, 3, 4], 0)
+    write_csv("key.csv", header, truth.items())
+    write_csv("a.csv", header, sorted(a.items(), key=str))
+    write_csv("b.csv", ["id", "label"], reversed(b.items()))
+    (found,) = digits("compare", "a.csv", "b.csv", "--truth", "key.csv", "--json").json[
+        "comparisons"
+    ]
+    assert (found["fixed"], found["broken"], found["difference"]) == (11, 3, 0.04)
+    assert found["p"] == pytest.approx(stats.binomtest(3, 14).pvalue)
+    write_csv("short.csv", header, list(a.items())[:-1])
+    assert "id 200 is missing" in refusal("compare", "a.csv", "short.csv", "--truth", "key.csv")
+    assert "gone.csv" in refusal("compare", "a.csv", "gone.csv", "--truth", "key.csv")
+
+
+def test_a_run_equals_its_own_submission_on_the_test_rows(trained):
+    digits("predict")
+    judgement = dr.compare("submission.csv", "tiny", truth="data/solution.csv")
+    assert (judgement.comparisons[0].fixed, judgement.comparisons[0].broken) == (0, 0)
+    np.testing.assert_equal(judgement.images, dr.load().test_images)
+
+
+def test_a_sweep_trains_each_combination_and_compares_them():
+    write_competition("data")
+    settings = ["lr=0.01", "lr=0.02", "layers=4p,4p"]
+    words = [word for setting in settings for word in ("--set", setting)]
+    result = digits("train-cv", *TINY, *words, "--folds", 2, "--json").json
+    recipes = [dr.open_run(name).plan.recipe for name in result["runs"]]
+    expected = [(layers, lr) for layers in ("8p,16p,dense32", "4p,4p") for lr in (0.01, 0.02)]
+    assert [(recipe.layers, recipe.lr) for recipe in recipes] == expected
+    assert [c["b"] for c in result["comparisons"]] == result["runs"][1:]
+
+
+def test_a_blend_is_the_equal_average_and_every_stage_takes_it(trained):
+    parts = [dr.open_run("tiny"), train("wider", "--set", "shift=0", "--seeds", 3)]
+    oof = np.mean([part.oof for part in parts], 0)
+    test = np.mean([Predictor(part).test_probabilities(tta=True) for part in parts], 0)
+    result = digits("blend", "tiny", "wider", "--run", "both", "--json").json
+    assert [(c["a"], c["b"]) for c in result["comparisons"]] == [
+        ("tiny", "both"),
+        ("wider", "both"),
+    ]
+    assert "another run" in refusal("blend", "tiny", "wider", "--run", "tiny")
+    assert "each of them once" in refusal("blend", "tiny", "tiny")
+    nested = dr.blend("both", "tiny")
+    np.testing.assert_allclose(nested.oof, (oof + parts[0].oof) / 2, atol=1e-6)
+
+    for part in parts:
+        shutil.rmtree(part.folder)
+    blend = dr.open_run("both")
+    np.testing.assert_allclose(blend.oof, oof, atol=1e-6)
+    np.testing.assert_allclose(Predictor(blend).test_probabilities(tta=True), test, atol=1e-6)
+    judged = digits("evaluate-cv", "--run", "both", "--write-submission", "--json").json
+    assert (judged["members"], judged["oof_accuracy"]) == (15, result["oof_accuracy"])
