@@ -52,8 +52,11 @@ class Client:
 
                 self._api: Any = KaggleApi()
                 self._api.authenticate()
-        except ImportError:
-            raise UserError(f"Kaggle's client is an extra, and is missing. {_INSTALL}") from None
+        except ImportError as error:
+            raise UserError(
+                f"Kaggle's client is an extra, and is missing or incomplete "
+                f"(no module {error.name}). {_INSTALL}"
+            ) from None
         except SystemExit:
             raise UserError(f"No Kaggle credentials, or only expired ones. {_SIGN_IN}") from None
         if not hasattr(self._api, "get_submission"):
@@ -107,7 +110,8 @@ class Client:
             self._secrets.update(request.headers.get("Authorization", "").split()[1:])
             if request.url.endswith("/CreateSubmission"):
                 before_spending()
-            return send(adapter, request, **options | {"timeout": SECONDS_OF_SILENCE})
+            options["timeout"] = SECONDS_OF_SILENCE
+            return send(adapter, request, **options)
 
         # An exception's own text can quote a header or a signed address, so it is never shown.
         try:
