@@ -1,0 +1,150 @@
+"""report.html: one run's results and its blind label review, in one file that opens offline."""
+
+import base64
+import io
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from ..datasets import review_file
+from ..files import spreadsheet_text, write_atomically
+from ..runs.evaluation import Evaluation
+from ..runs.review import Review
+from ..runs.suspects import Suspect, find_suspects, review_queue
+from ..stats import MARGIN
+from ..stats.accuracy import Accuracy, commonest_confusions
+from ..stats.calibration import reliability
+from . import page_charts, sentences
+from .label_sentences import review_sentences
+from .progress import duration
+from .verdicts import verdicts
+
+# Everything on the page has a limit, and together they keep it under 3 MB: some 380 pictures of
+# this size make 1.9 MB as text.
+MOST_PICTURE_BYTES = 3_700
+MOST_IN_GALLERY = 24
+MOST_FOR_A_CONFUSION = 6
+MOST_LISTED = 21
+
+
+def picture(image: np.ndarray) -> str:
+    """A C×H×W image as a data URI: exact if that fits, or else as a JPEG, shrunk until it does."""
+    # Grey images are ink on paper, as in the figures.
+    pixels = image.transpose(1, 2, 0) if len(image) == 3 else 255 - image.mean(0).astype(np.uint8)
+    shown, kind = Image.fromarray(pixels), "png"
+    while True:
+        content = io.BytesIO()
+        shown.save(content, kind, optimize=True)
+        if content.tell() <= MOST_PICTURE_BYTES:
+            return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+        if kind == "jpeg":
+            shown = shown.resize((max(shown.width * 4 // 5, 1), max(shown.height * 4 // 5, 1)))
+        kind = "jpeg"
+
+
+def _blind_review(evaluation: Evaluation) -> dict[str, Any]:
+    """What review.js needs. It holds the labels only to know which images come round again."""
+    run = evaluation.run
+    rows, is_suspect = review_queue(evaluation)
+    names = review_file.answer_names(run.competition.classes)
+    return {
+        "stamp": review_file.review_stamp(run.fingerprint, int(is_suspect.sum())),
+        "fileName": f"review-{run.name}.csv",
+        "columns": review_file.COLUMNS,
+        "cannotTell": review_file.CANNOT_TELL,
+        "classes": names,
+        "formulas": [i for i, name in enumerate(names) if spreadsheet_text(name) != name],
+        "items": [
+            {
+                "row": row + 1,
+                "group": review_file.SUSPECT if suspect else review_file.RANDOM,
+                "label": int(run.labels[row]),
+                "picture": picture(run.competition.train_images[row]),
+            }
+            for row, suspect in zip(rows.tolist(), is_suspect, strict=True)
+        ],
+    }
+
+
+def _worst_errors(evaluation: Evaluation, suspects: list[Suspect]) -> list[list[Suspect]]:
+    """The errors of each of the commonest confusions."""
+    classes = evaluation.run.competition.classes
+    return [
+        [s for s in suspects if (s.label, s.suggested) == (classes[label], classes[predicted])]
+        for label, predicted, _ in commonest_confusions(evaluation.confusion, most=4)
+    ]
+
+
+def _evaluate_command(evaluation: Evaluation) -> str:
+    words = ["digits", "evaluate-cv", "--run", evaluation.run.name]
+    margin = evaluation.comparisons[0].margin
+    return shlex.join(words + ["--margin", f"{100 * margin:g}"] * (margin != MARGIN))
+
+
+def report_html(
+    evaluation: Evaluation, *, review: Review | None = None, test_accuracy: Accuracy | None = None
+) -> str:
+    run, suspects = evaluation.run, find_suspects(evaluation)
+    bands = reliability(run.labels, evaluation.calibrated)
+    comparisons = evaluation.comparisons[:MOST_LISTED]
+    environment = Environment(
+        loader=PackageLoader("digit_recognizer.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
+    environment.filters |= {
+        "counted": sentences.counted,
+        "difference": sentences.difference,
+        "duration": duration,
+        "number": "{:,}".format,
+        "p_value": sentences.p_value,
+        "percent": lambda share, digits=2: f"{share:.{digits}%}",
+        "picture": lambda row: picture(run.competition.train_images[row - 1]),
+        "quoted": shlex.quote,
+        "short": lambda text, most=24: text if len(text) <= most else f"{text[: most - 1]}…",
+    }
+    return environment.get_template("report.html").render(
+        run=run,
+        evaluation=evaluation,
+        test_accuracy=test_accuracy,
+        verdicts=verdicts(evaluation, review),
+        comparisons=comparisons,
+        interval_axis=page_charts.interval_axis(comparisons),
+        curves=page_charts.curve_charts(run),
+        confused=page_charts.most_confused_classes(evaluation.confusion),
+        most_confused=max([n for *_, n in commonest_confusions(evaluation.confusion)], default=1),
+        bands=bands,
+        calibration=page_charts.calibration_chart(reliability(run.labels, run.oof), bands),
+        worst_errors=_worst_errors(evaluation, suspects),
+        suspects=suspects,
+        review=review,
+        review_sentences=review_sentences(review) if review else [],
+        blind=_blind_review(evaluation),
+        evaluate_command=_evaluate_command(evaluation),
+        most={
+            "gallery": MOST_IN_GALLERY,
+            "confusion": MOST_FOR_A_CONFUSION,
+            "listed": MOST_LISTED,
+            "curves": page_charts.MOST_CURVES,
+        },
+    )
+
+
+def write_report(
+    evaluation: Evaluation,
+    path: str | Path | None = None,
+    *,
+    review: Review | None = None,
+    test_accuracy: Accuracy | None = None,
+) -> Path:
+    """Writes the page, by default into the run's folder."""
+    page = report_html(evaluation, review=review, test_accuracy=test_accuracy)
+    target = Path(path or evaluation.run.folder / "report.html")
+    return write_atomically(target, page.encode(errors="replace"))
