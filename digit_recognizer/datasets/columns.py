@@ -1,18 +1,14 @@
-"""Which columns of a table are the pixels, the label and the id."""
+"""What the first row of a table says about its columns."""
 
-import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..errors import UserError
-from .limits import check_image_size
-from .text import TextTable, is_number, natural_order
+from .text import TextTable, is_number, mostly_numbers
 
-LABEL_NAMES = {"label", "labels", "class", "target", "digit", "letter", "category", "y"}
-ID_NAMES = {"id", "imageid", "rowid", "filename"}
+LABEL_NAMES = re.compile(r"labels?|class|target|digit|letter|category|prediction|y")
+ID_NAMES = re.compile(r"(image|img|row|sample|test)?id|filename")
 ROW_NUMBER_NAMES = re.compile(r"|index|level\d+|unnamed\d+")
 
 
@@ -20,118 +16,95 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def is_named(kind: re.Pattern[str], name: str) -> bool:
+    return bool(kind.fullmatch(plain_name(name)))
+
+
 @dataclass(frozen=True)
-class Layout:
-    """What the first rows tell. Columns are positions from 0."""
-
+class Columns:
     has_header: bool
-    names: list[str]
-    pixels: list[int]  # in image order
-    # Without names, the `spare` columns that are no pixels could be at either end of `pixels`.
-    spare: int
-    label: int | None
+    first_row: list[str]  # as it was before pandas made its cells differ
+    names: list[str]  # positions from 0 where there is no header
+    numbered: list[int]  # the pixels in image order, and any column that is named like them
+    grid: tuple[int, ...]  # the images' size, where names such as 28x28 give it
 
 
-def _is_header(head: list[list[str]]) -> bool:
-    first = head[0]
-    numbers = [cell for cell in first if is_number(cell)]
-    if 2 * len(numbers) < len(first):
+def read_columns(table: TextTable) -> Columns:
+    first, *below = table.head
+    if table.width < 4 or (below and not any(map(mostly_numbers, table.head))):
+        raise _no_pixels(table)
+    has_row_names = len({row[0] for row in below}) == len(below) > 2
+    if has_row_names and len(first) == table.width - 1 and not mostly_numbers(first):
+        first = ["", *first]  # R's write.table gives them no header cell
+    if len(first) < table.width:
+        table.cells(next(table.lines))
+
+    restored = _before_pandas(first, below)
+    has_header = _is_header(first, restored, below)
+    names = first if has_header else [str(position) for position in range(table.width)]
+    if restored != first and is_named(ROW_NUMBER_NAMES, first[0]):
+        names[0] = first[0]
+    numbered, grid = _numbered(names)
+    if len(numbered) < 4:
+        raise _no_pixels(table)
+    return Columns(has_header, restored, names, numbered, grid)
+
+
+def _no_pixels(table: TextTable) -> UserError:
+    start = table.separator.join(table.head[0])[:60]
+    return UserError(
+        f"{table.file}: not a table of pixels; it starts {start!r}. Give a CSV file with one "
+        "image a row, in numbered columns such as pixel0, pixel1 …"
+    )
+
+
+def _before_pandas(cells: list[str], below: list[list[str]]) -> list[str]:
+    """pandas takes a first image for a header, and saves its 0, 0, 0 as 0, 0.1, 0.2."""
+    seen: Counter[str] = Counter()
+    restored = []
+    for cell in cells:
+        stem, _, repeat = cell.rpartition(".")
+        restored.append(stem if stem and seen[stem] and repeat == str(seen[stem]) else cell)
+        seen[restored[-1]] += 1
+    repeats = len(cells) - len(set(restored))
+    has_fractions = any("." in cell for row in below for cell in row)
+    return restored if len(set(cells)) == len(cells) and repeats > 3 * has_fractions else cells
+
+
+def _is_range(cells: list[str]) -> bool:
+    """pandas names columns 0, 1, 2 …, and an unnamed label beside them 0 again."""
+    numbers = sorted(int(cell) for cell in cells if cell.isdecimal() and len(cell) < 9)
+    counted = [number for number in numbers if number]
+    is_whole_row = len(numbers) == sum(map(is_number, cells)) <= len(counted) + 2
+    return is_whole_row and len(counted) > 2 and counted == list(range(1, len(counted) + 1))
+
+
+def _is_header(first: list[str], restored: list[str], below: list[list[str]]) -> bool:
+    if not mostly_numbers(restored) or _is_range(restored):
         return True
-    # pandas names unnamed columns 0, 1, 2 …, and repeated names 0, 0.1, 0.2 …
-    counts_up = len(numbers) > 3 and np.all(np.diff([_value(n) for n in numbers[1:-1]]) == 1)
-    all_differ = len(set(first)) == len(first) > 16
-    return bool(counts_up or (all_differ and "0.1" in first and "0.2" in first))
+    # pandas' 0, 0.1, 0.2 … with the label renamed. `y` could be a letter's label instead.
+    return len(set(first)) == len(first) and any(
+        len(cell) > 1 and is_named(LABEL_NAMES, cell) and all(cell not in row for row in below)
+        for cell in first
+    )
 
 
-def _value(cell: str) -> float:
-    return float(cell.replace(",", "."))
-
-
-def _named_column(table: TextTable, names: list[str], wanted: str) -> int:
-    found = [i for i, name in enumerate(names) if name.casefold() == wanted.casefold()]
-    positions = {"first": 0, "last": len(names) - 1}
-    if wanted.casefold() in positions and not found:
-        return positions[wanted.casefold()]
-    if len(found) != 1:
-        raise UserError(
-            f"{table.file}: {len(found)} columns are named {wanted!r}. "
-            "Give --label-column the name of one column, or `first` or `last`."
-        )
-    return found[0]
-
-
-def read_layout(table: TextTable, pixel_count: int | None, label_column: str | None) -> Layout:
-    has_header = _is_header(table.head)
-    names = table.head[0] if has_header else [str(i) for i in range(table.width)]
-    label = None if label_column is None else _named_column(table, names, label_column)
-
-    # Pixel columns share a pattern: pixel#, #x# or a bare number.
-    patterns = [re.sub(r"\d+(\.\d+)?", "#", name.casefold()) for name in names]
-    if not has_header:
-        # A column with no value at all is a trailing separator, not a pixel.
-        empty = all(not row[-1] for row in table.head)
-        patterns[-1] = "" if empty else patterns[-1]
-    pattern, count = Counter(patterns).most_common(1)[0]
-    if count < 4 or "#" not in pattern:
-        raise UserError(
-            f"{table.file}: no pixel columns among {', '.join(names[:6])[:80]}. "
-            "Each row should hold one image, in numbered columns such as pixel0, pixel1 …"
-        )
-    pixels = [i for i, p in enumerate(patterns) if p == pattern and i != label]
-    if not any("." in names[i] for i in pixels):
-        pixels.sort(key=lambda i: natural_order(names[i].casefold()))
-    check_image_size(table.file, len(pixels) - 2)
-
-    wanted = pixel_count or math.isqrt(len(pixels)) ** 2
-    spare = len(pixels) - wanted
-    if spare < 0 or spare > (2 if pattern == "#" else 0):
-        expected = f"{wanted} are expected" if pixel_count else "that is no square image"
-        raise UserError(
-            f"{table.file}: {len(pixels)} pixel columns, but {expected}. Check that no column "
-            "is lost or added, or give the images' size, such as --shape 32x24 or --shape 3x32x32."
-        )
-    return Layout(has_header, names, pixels, spare, label)
-
-
-def counts_rows(values: np.ndarray) -> bool:
-    """Whether a column is an index: whole numbers, none of them twice."""
-    return len(values) > 2 and len(set(values)) == len(values) and all(map(str.isdigit, values))
-
-
-def looks_like_pixels(values: np.ndarray, neighbour: np.ndarray) -> bool:
-    """A corner pixel is nearly always background, or else much like the pixel beside it."""
-    distinct, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if not all(is_number(cell) and 0 <= _value(cell) <= 255 for cell in distinct):
-        return False
-    if counts.max() >= 0.95 * len(values):
-        return True
-    numbers = np.array([_value(cell) for cell in distinct])[positions]
-    return bool(neighbour.std() > 0 and np.corrcoef(numbers, neighbour)[0, 1] > 0.6)
-
-
-def label_and_id(
-    table: TextTable, layout: Layout, columns: dict[int, np.ndarray], *, is_training: bool
-) -> tuple[int | None, int | None]:
-    """Sorts the columns that are no pixels. Row numbers and empty columns are dropped."""
-    names = {i: plain_name(layout.names[i]) for i, values in columns.items() if any(values)}
-    ids = [i for i, name in names.items() if name in ID_NAMES and i != layout.label]
-    labels = [i for i, name in names.items() if name in LABEL_NAMES]
-    if layout.label is not None:
-        labels = [layout.label] if layout.label in names else []
-    elif not labels:
-        # A test file's unknown column could be anything, so only an unnamed one is its label.
-        labels = [
-            i
-            for i, name in names.items()
-            if i not in ids
-            and not ROW_NUMBER_NAMES.fullmatch(name)
-            and not counts_rows(columns[i])
-            and (is_training or name.isdigit())
-        ]
-    if len(labels) > 1:
-        choices = " and ".join(repr(layout.names[i]) for i in labels[:4])
-        raise UserError(
-            f"{table.file}: the columns {choices} could each be the label. "
-            "Choose one with --label-column."
-        )
-    return next(iter(labels), None), next(iter(ids), None)
+def _numbered(names: list[str]) -> tuple[list[int], tuple[int, ...]]:
+    """Pixel columns share a pattern, as pixel#, #x# or # do; or one each, as r#, g# and b#."""
+    patterns = ["#" if is_number(name) else re.sub(r"\d+", "#", name.casefold()) for name in names]
+    counts = Counter(pattern for pattern in patterns if "#" in pattern)
+    most = max(counts.values(), default=0)
+    if most < 4:
+        kinds = (LABEL_NAMES, ID_NAMES, ROW_NUMBER_NAMES)
+        rest = [i for i, name in enumerate(names) if not any(is_named(k, name) for k in kinds)]
+        return (rest if len(rest) >= 64 else []), ()  # fewer are some other kind of table
+    shared = {pattern for pattern, count in counts.items() if count == most}
+    columns = [i for i, pattern in enumerate(patterns) if pattern in shared]
+    places = [tuple(map(int, re.findall(r"\d{1,9}", names[i]))) for i in columns]
+    if len(shared) > 1 or len(set(places)) < len(places) or any("." in names[i] for i in columns):
+        return columns, ()
+    if (flipped := [place[::-1] for place in places]) == sorted(flipped):
+        places = flipped  # x0_y0, x1_y0 …: the first number runs along a row
+    sizes = [len(set(axis)) for axis in zip(*places, strict=False)]
+    ordered = [column for _, column in sorted(zip(places, columns, strict=True))]
+    return ordered, tuple(size for size in sizes if size > 1)

@@ -11,7 +11,7 @@ from .text import File, opened
 
 
 def _read_array(file: File, dimensions: int) -> np.ndarray:
-    with opened(file) as stream:
+    with opened(file) as (stream, _):
         header = stream.read(4 + 4 * dimensions)
         if len(header) < 4 + 4 * dimensions or header[:4] != bytes([0, 0, 8, dimensions]):
             raise UserError(f"{file}: not an IDX file of {dimensions}-D bytes. Download it again.")

@@ -4,7 +4,9 @@ from ..errors import UserError
 
 MOST_PIXELS = 3 * 128 * 128
 MOST_BYTES = 2_000_000_000
+MOST_ROWS = 5_000_000
 MOST_CLASSES = 1_000
+LONGEST_LINE = 2_000_000  # room for the largest image in numpy.savetxt's 25 characters a value
 
 
 def check_image_size(file: object, pixels: int) -> None:
@@ -15,9 +17,10 @@ def check_image_size(file: object, pixels: int) -> None:
         )
 
 
-def check_total_size(file: object, rows: int, pixels: int, *, slack: int = 1) -> None:
-    if rows * pixels > slack * MOST_BYTES:
+def check_total_size(file: object, rows: int, pixels: int, *, slack: float = 1) -> None:
+    most = min(MOST_ROWS, MOST_BYTES // max(pixels, 1))
+    if rows > slack * most:
         raise UserError(
-            f"{file}: about {rows:,} images of {pixels:,} values; the limit is "
-            f"{MOST_BYTES // pixels:,} such images ({MOST_BYTES:,} values). Use a sample of them."
+            f"{file}: about {rows:,} images of {pixels:,} values; the limit is {most:,} "
+            "such images. Use a sample of them."
         )

@@ -1,6 +1,7 @@
 """From what `--data` names to a checked Competition."""
 
 import json
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,14 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import UserError
+from .columns import ID_NAMES, is_named, plain_name
 from .competition import DEFAULT_HEADER, Competition
 from .discovery import Files, find_files, is_idx
 from .idx import read_idx
-from .limits import MOST_CLASSES
+from .labels import number_classes
+from .layout import Expected
 from .practice import PRACTICE
-from .submissions import read_answers
+from .submissions import Answers, read_answers
 from .tables import ImageRows, read_table
-from .text import natural_order
+
+_log = logging.getLogger(__name__)
 
 
 def load(
@@ -33,21 +37,21 @@ def load(
     path = Path(data).expanduser()
     files = find_files(path)
     stamp = files.stamp
-    train, test = _read_images(files, _parse_shape(shape), label_column)
+    key = read_answers(files.solution) if files.solution and files.test else None
+    sample = read_answers(files.sample, allow_blank=True) if files.sample and files.test else key
+    expected = Expected(_parse_shape(shape), label_column, sample.header[1] if sample else "")
+    train, test = _read_idx(files, expected) if is_idx(files.train) else _read_csv(files, expected)
     if transpose:
         train, test = (replace(r, images=r.images.swapaxes(2, 3).copy()) for r in (train, test))
+    elif files.train.name.lower().startswith("emnist"):
+        _log.warning(f"{files.train}: EMNIST stores its images transposed. Add --transpose.")
 
     assert train.labels is not None
-    classes, labels = _number_classes(files, train.labels)
-    header, ids = _submission_format(files, test)
-    answers = test.labels if test.labels is not None and len(set(test.labels)) > 1 else None
-    if files.solution and files.test:
-        answers = read_answers(files.solution).labels_for(ids, files.test)
-    if answers is not None and not np.isin(answers, classes).any():
-        raise UserError(
-            f"{files.solution or files.test}: none of its labels (such as {str(answers[0])!r}) "
-            f"occurs in {files.train.name}. Spell the labels alike in both."
-        )
+    classes, labels = number_classes(files.train, train.labels)
+    header, ids = _submission_format(files, test, sample)
+    answers = key.labels_for(ids, files.test) if key else test.labels
+    if answers is not None:
+        _check_answers(files, answers, classes)
     reading = json.dumps({"shape": shape, "transpose": transpose, "label_column": label_column})
     source = str(path.resolve())
     return Competition(
@@ -71,64 +75,88 @@ def reloaded(competition: Competition) -> Competition:
 def _parse_shape(shape: str | None) -> tuple[int, ...] | None:
     if shape is None:
         return None
-    if not re.fullmatch(r"[1-9]\d*([x×,][1-9]\d*){1,2}", shape.lower()):
-        raise UserError(f"--shape {shape}: write HEIGHTxWIDTH or CHANNELSxHEIGHTxWIDTH, as 28x28.")
-    return (1, *map(int, re.findall(r"\d+", shape)))[-3:]
+    if re.fullmatch(r"[1-9]\d{0,8}( *[x×,] *[1-9]\d{0,8}){1,2}", shape.lower()):
+        sizes = tuple(map(int, re.findall(r"\d+", shape)))
+        if len(sizes) == 2 or min(sizes[0], sizes[2]) <= 4:
+            return sizes
+    raise UserError(
+        f"--shape {shape}: write HEIGHTxWIDTH, as 32x24. For colour, write 3x32x32 if a row "
+        "holds one channel after another, or 32x32x3 if it holds one pixel after another."
+    )
 
 
-def _read_images(
-    files: Files, shape: tuple[int, ...] | None, label_column: str | None
-) -> tuple[ImageRows, ImageRows]:
-    if is_idx(files.train):
-        if files.train_labels is None:
-            raise UserError(f"{files.train}: its labels-idx1 file is missing. Put it beside it.")
-        train = read_idx(files.train, files.train_labels)
-    else:
-        train = read_table(files.train, shape=shape, label_column=label_column, is_training=True)
+def _read_csv(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
+    train, of_test = read_table(files.train, expected)
+    return train, read_table(files.test, of_test)[0] if files.test else ImageRows(train.images[:0])
+
+
+def _read_idx(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
+    if files.train_labels is None:
+        raise UserError(f"{files.train}: its labels-idx1 file is missing. Put it beside it.")
+    train = read_idx(files.train, files.train_labels)
     shape = train.images.shape[1:]
-    if files.test is None:
-        return train, ImageRows(train.images[:0])
-    if is_idx(files.test):
-        test = read_idx(files.test, files.test_labels)
-    else:
-        test = read_table(files.test, shape=shape, label_column=label_column, is_training=False)
+    if expected.label_column or expected.shape not in (None, shape, shape[1:]):
+        raise UserError(
+            f"{files.train}: IDX files give their own shape, here {shape[1]}x{shape[2]}, and "
+            "labels. Drop --shape and --label-column."
+        )
+    test = read_idx(files.test, files.test_labels) if files.test else ImageRows(train.images[:0])
     if test.images.shape[1:] != shape:
         raise UserError(
-            f"{files.test}: images of {test.images.shape[1:]}, but {shape} in "
+            f"{files.test}: images of {test.images.shape[2:]}, but {shape[1:]} in "
             f"{files.train.name}. Use the files of one data set."
         )
     return train, test
 
 
-def _number_classes(files: Files, labels: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    names, positions = np.unique(labels, return_inverse=True)
-    if not 2 <= len(names) <= MOST_CLASSES:
-        raise UserError(
-            f"{files.train}: {len(names):,} different labels, where 2 to {MOST_CLASSES:,} are "
-            "needed. If another column holds the labels, name it with --label-column."
-        )
-    classes = sorted(names.tolist(), key=natural_order)
-    return tuple(classes), np.array([classes.index(name) for name in names])[positions]
+def _check_answers(files: Files, answers: np.ndarray, classes: tuple[str, ...]) -> None:
+    unknown = answers[~np.isin(answers, classes)]
+    if not len(unknown):
+        return
+    problem = (
+        f"{files.solution or files.test}: {len(unknown):,} of its {len(answers):,} labels (such "
+        f"as {str(unknown[0])!r}) never occur in {files.train.name}. Spell the labels alike in "
+        "both, and check that the training file is not cut short."
+    )
+    if 2 * len(unknown) > len(answers):
+        raise UserError(problem)
+    _log.warning(f"{problem} Those rows count as errors.")
 
 
-def _submission_format(files: Files, test: ImageRows) -> tuple[tuple[str, ...], np.ndarray]:
+def _submission_format(
+    files: Files, test: ImageRows, sample: Answers | None
+) -> tuple[tuple[str, ...], np.ndarray]:
     """The header, and an id for each test row: its own, or the sample's, or its number from 1."""
     rows = len(test.images)
-    if test.ids is not None and len(set(test.ids)) < rows:
-        raise UserError(f"{files.test}: the column {test.id_name} repeats an id. Make them differ.")
-    if not (files.sample and files.test):
-        if test.ids is None:
+    named = [name for name in test.others if is_named(ID_NAMES, name)]
+    if sample is None:
+        if not named:
             return DEFAULT_HEADER, np.array([str(row + 1) for row in range(rows)], str)
-        return (test.id_name, "Label" if test.id_name == "ImageId" else "label"), test.ids
-    sample = read_answers(files.sample, allow_blank=True)
+        ids = test.others[named[0]]
+        if len(set(ids) - {""}) < rows:
+            raise UserError(
+                f"{files.test}: the column {named[0]} lacks or repeats an id. Make them differ."
+            )
+        return (named[0], "Label" if named[0] == "ImageId" else "label"), ids
     if len(sample.ids) != rows:
         raise UserError(
-            f"{files.test}: {rows:,} rows, but {files.sample.name} has {len(sample.ids):,}. "
+            f"{files.test}: {rows:,} rows, but {sample.file} has {len(sample.ids):,}. "
             "One of them may be cut short; download both again."
         )
-    if test.ids is not None:
-        sample.labels_for(test.ids, files.test)
-        return sample.header, test.ids
-    # Numbered ids count the test rows, however someone may have sorted the sample since.
-    numbered = all(map(str.isdecimal, sample.ids))
-    return sample.header, np.array(sorted(sample.ids, key=int)) if numbered else sample.ids
+    # By name before by values: an index that pandas added may hold the same numbers.
+    named = [n for n in test.others if plain_name(n) == plain_name(sample.header[0])] + named
+    for name in [*named, *test.others]:
+        if set(test.others[name]) == set(sample.ids):
+            return sample.header, test.others[name]
+    if named:
+        raise UserError(
+            f"{files.test}: its column {named[0]} lacks the id "
+            f"{min(set(sample.ids) - set(test.others[named[0]]))} of {sample.file}. "
+            "Use the files of one competition."
+        )
+    # Ids that count the test rows do so however someone may have sorted the sample since.
+    if all(map(str.isdecimal, sample.ids)):
+        in_turn = sorted(sample.ids, key=int)
+        if int(in_turn[-1]) - int(in_turn[0]) == rows - 1:
+            return sample.header, np.array(in_turn)
+    return sample.header, sample.ids

@@ -2,7 +2,10 @@
 
 import contextlib
 import importlib.resources
+import socket
 import sys
+from http.client import HTTPException
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ from .competition import Competition
 from .idx import read_idx
 
 CACHE = Path("artifacts", ".cache")
+SILENT_SECONDS = 60
 
 
 def _deal(name: str, images: np.ndarray, digits: np.ndarray, train_rows: int) -> Competition:
@@ -36,24 +40,40 @@ def demo() -> Competition:
     return _deal("demo", table[:, :-1].reshape(-1, 1, 28, 28), table[:, -1], train_rows=4_000)
 
 
+def _download_mnist() -> None:
+    from torchvision.datasets import MNIST
+
+    # torchvision sets no time limit, so a silent server would be waited for without end.
+    usual_timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(SILENT_SECONDS)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            MNIST(CACHE, download=True)
+    except (RuntimeError, OSError, HTTPException) as error:
+        raise UserError(
+            f"MNIST could not be downloaded into {CACHE} ({' '.join(str(error).split())[:200]}). "
+            "Check the network and try again, or use --data demo, which needs none."
+        ) from error
+    finally:
+        socket.setdefaulttimeout(usual_timeout)
+
+
 def mnist() -> Competition:
     raw = CACHE / "MNIST" / "raw"
     pairs = [
         (raw / f"{part}-images-idx3-ubyte", raw / f"{part}-labels-idx1-ubyte")
         for part in ("train", "t10k")
     ]
-    if not all(file.exists() for pair in pairs for file in pair):
-        from torchvision.datasets import MNIST
-
-        try:
-            with contextlib.redirect_stdout(sys.stderr):
-                MNIST(CACHE, download=True)
-        except (RuntimeError, OSError) as error:
-            raise UserError(
-                f"MNIST could not be downloaded into {raw} ({' '.join(str(error).split())[:200]}). "
-                "Check the network, or use --data demo, which needs none."
-            ) from error
-    parts = [read_idx(*pair) for pair in pairs]
+    try:
+        parts = [read_idx(*pair) for pair in pairs]
+    except UserError:
+        # torchvision trusts a file that it only half unpacked. It keeps the archives that pass
+        # their checksum, so only the others are fetched again.
+        for file in chain(*pairs):
+            with contextlib.suppress(OSError):
+                file.unlink()
+        _download_mnist()
+        parts = [read_idx(*pair) for pair in pairs]
     digits = np.hstack([np.asarray(part.labels, np.uint8) for part in parts])
     images = np.vstack([part.images for part in parts])
     return _deal("mnist", images, digits, train_rows=len(digits) * 3 // 5)

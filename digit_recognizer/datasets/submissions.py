@@ -1,15 +1,17 @@
 """Files of ids and labels: submissions, sample submissions and answer keys."""
 
-from collections import Counter
+import re
 from dataclasses import dataclass
+from itertools import islice, takewhile
 
 import numpy as np
 
 from ..errors import UserError
 from ..files import csv_bytes
-from .columns import ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, plain_name
+from .columns import ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
 from .competition import DEFAULT_HEADER, Competition
-from .text import File, canonical, is_number, text_table
+from .labels import check_labels, one_spelling
+from .text import File, TextTable, is_number, text_table
 
 
 @dataclass(frozen=True)
@@ -34,48 +36,67 @@ class Answers:
 
 def read_answers(file: File, *, allow_blank: bool = False) -> Answers:
     with text_table(file) as table:
-        lines = list(table.lines)
-        rows = [table.cells(line) for line in lines]
-    names = [plain_name(cell) for cell in rows[0]]
-    # Text ids can stand in a first row too, so a header also needs a label that no row has.
-    has_header = not any(map(is_number, rows[0])) and (
-        bool(set(names) & (ID_NAMES | LABEL_NAMES))
-        or all(row[-1] != rows[0][-1] for row in rows[1:])
-    )
-    id_column, label_column = _columns(file, names if has_header else None, rows)
-    header = (rows[0][id_column], rows[0][label_column]) if has_header else DEFAULT_HEADER
-    lines, rows = lines[has_header:], rows[has_header:]
+        top = _header_row(table.head)
+        names = None if top is None else table.head[top]
+        id_column, label_column = _columns(table, names)
+        rows = {}
+        for line in islice(table.lines, top or 0, None):
+            # Files that were joined end to end repeat their header.
+            if (cells := table.cells(line)) != names:
+                rows[line[0]] = cells[id_column], cells[label_column]
     if not rows:
         raise UserError(f"{file}: a header but no rows. Download or save the file again.")
 
-    ids, labels = ([canonical(row[i]) for row in rows] for i in (id_column, label_column))
-    seen: Counter[str] = Counter()
-    for (number, _), identifier, label in zip(lines, ids, labels, strict=True):
-        seen[identifier] += 1
-        if not identifier or not (label or allow_blank):
-            raise UserError(f"{file}, line {number}: the id or label is missing. Fill it in.")
-        if seen[identifier] > 1:
-            raise UserError(f"{file}, line {number}: id {identifier} again. Keep one row an id.")
-    return Answers(file, header, np.array(ids), np.array(labels))
+    ids, labels = map(one_spelling, zip(*rows.values(), strict=True))
+    seen = set()
+    for number, identifier in zip(rows, ids.tolist(), strict=True):
+        if not identifier or identifier in seen:
+            problem = f"id {identifier} again" if identifier else "no id"
+            raise UserError(f"{file}, line {number}: {problem}. Give each row an id of its own.")
+        seen.add(identifier)
+    if len(ids) > 2 and len(words := np.flatnonzero(~np.char.isdecimal(ids))) == 1:
+        raise UserError(
+            f"{file}, line {list(rows)[words[0]]}: {str(ids[words[0]])!r} is not like the other "
+            "ids, which are numbers. Mend or remove the row."
+        )
+    if not allow_blank:
+        check_labels(file, labels.tolist(), list(rows))
+    header = (names[id_column], names[label_column]) if names else DEFAULT_HEADER
+    return Answers(file, header, ids, labels)
 
 
-def _columns(file: File, names: list[str] | None, rows: list[list[str]]) -> tuple[int, int]:
-    used = [i for i in range(len(rows[0])) if any(row[i] for row in rows)]
-    if names:
-        if len(used) > 2:  # pandas adds its index, and Kaggle's answer keys a Usage column
-            used = [
-                i for i in used if not ROW_NUMBER_NAMES.fullmatch(names[i]) and names[i] != "usage"
-            ]
-        ids = [i for i in used if names[i] in ID_NAMES]
-        labels = [i for i in used if names[i] in LABEL_NAMES]
+def _header_row(head: list[list[str]]) -> int | None:
+    """Notes above a table of two columns can look like its rows, so known names come first."""
+    above = list(takewhile(lambda row: not is_number(row[0]), head))
+    for position, row in enumerate(above):
+        if any(is_named(ID_NAMES, cell) for cell in row) and sum(map(bool, row)) > 1:
+            return position
+    first, *below = head
+    # Text ids can stand in a first row too, and then look like the ids below them.
+    forms = [re.sub(r"[\da-f]*\d[\da-f]*", "#", row[0]) for row in head]
+    is_data = any(map(is_number, first)) or forms[0] in forms[1:]
+    is_data = is_data or any(row[-1] == first[-1] and row != first for row in below)
+    return None if is_data else 0
+
+
+def _columns(table: TextTable, names: list[str] | None) -> tuple[int, int]:
+    """The id's and the label's. pandas adds its index, and Kaggle's answer keys a Usage column."""
+    used = list(range(table.width))
+    if names and len(names) == table.width:
+        ids = [i for i in used if is_named(ID_NAMES, names[i])]
+        labels = [i for i in used if is_named(LABEL_NAMES, names[i])]
         if len(ids) == len(labels) == 1:
             return ids[0], labels[0]
+        used = [i for i in used if plain_name(names[i]) != "usage"]
+        while len(used) > 2 and is_named(ROW_NUMBER_NAMES, names[used[0]]):
+            used.pop(0)
         if len(used) == 2 and (ids == used[1:] or labels == used[:1]):
             return used[1], used[0]
     if len(used) != 2:
+        start = table.separator.join(names or table.head[0])[:60]
         raise UserError(
-            f"{file}: {len(used)} columns ({', '.join(rows[0][:4])[:60]}) where an id and a label "
-            "are expected, such as ImageId,Label."
+            f"{table.file}: {len(used)} column{'s' * (len(used) != 1)} ({start}) where an id and "
+            "a label are expected. Save two columns, such as ImageId,Label."
         )
     return used[0], used[1]
 

@@ -1,131 +1,190 @@
 """Finding the table in a text file: its separator, its first row and its numbered lines."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any
 
 from ..errors import UserError
+from .limits import LONGEST_LINE
 
 File = Path | zipfile.Path
 Line = tuple[int, str]
 
-LONGEST_LINE = 4_000_000
+UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Rows that a spreadsheet saves for empty cells hold nothing but separators and quotes.
 _CONTENT = re.compile(r'[^\s,;|"]')
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+
+
+def size_and_version(file: File) -> tuple[int, int]:
+    if isinstance(file, Path):
+        return file.stat().st_size, file.stat().st_mtime_ns
+    entry = file.root.getinfo(file.at)
+    return entry.file_size, entry.CRC
 
 
 @contextmanager
-def opened(file: File) -> Iterator[IO[bytes]]:
-    """The file's bytes, unzipped. Whatever goes wrong while they are read names the file."""
+def opened(file: File) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
+    """The unpacked bytes, and the share of the file read so far. Failures name the file."""
+    unpack = UNPACKERS.get(Path(file.name).suffix.lower(), lambda stream: stream)
     try:
-        with file.open("rb") as stream:
-            zipped = file.name.lower().endswith(".gz")
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if zipped else stream
+        with file.open("rb") as stored, unpack(stored) as stream:
+            size, _ = size_and_version(file)
+            yield stream, lambda: stored.tell() / size
     except UnicodeDecodeError as error:
         raise UserError(f"{file}: this is not UTF-8 text. Save the table as CSV UTF-8.") from error
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise UserError(f"{file}: damaged or cut short ({error}). Download it again.") from error
+    except RuntimeError as error:  # how zipfile meets a password, or a method that it lacks
+        raise UserError(f"{file}: cannot be unpacked here ({error}). Unzip it first.") from error
     except OSError as error:
-        raise UserError(f"{file}: cannot be read ({error.strerror}). Check the path.") from error
+        cause = error.strerror or error
+        raise UserError(f"{file}: cannot be read ({cause}). Check the file and path.") from error
 
 
 def split(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    if '"' not in line:
+        return line.split() if separator == " " else list(map(str.strip, line.split(separator)))
+    try:
+        cells = next(csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # a long line cut at the wrong separator is one overlong cell
+        return [line]
+    return list(map(str.strip, cells))
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", cell))
+    return cell.isdecimal() or bool(_NUMBER.fullmatch(cell))
+
+
+def value_of(cell: str) -> float:
+    """NaN for what is no number."""
+    return float(cell.replace(",", ".") if is_number(cell) else "nan")
+
+
+def mostly_numbers(cells: list[str]) -> bool:
+    return 2 * sum(map(is_number, cells)) > len(cells)
 
 
 def canonical(cell: str) -> str:
     """One spelling for a label or id: tools save the whole number 7 as 7.0 or 7.000e+00 too."""
     cell = cell.strip()
-    if not cell.isdigit() and is_number(cell):
-        value = float(cell.replace(",", "."))
-        if value.is_integer() and abs(value) < 2**53:
-            return str(int(value))
-    return cell
-
-
-def natural_order(name: str) -> list[tuple[int, int | str]]:
-    """A sort key that puts 2 before 10, and pixel2 before pixel10."""
-    parts = re.split(r"(\d+)", name)
-    return [(0, int(part)) if part.isdecimal() else (1, part) for part in parts]
+    if cell.isdecimal():
+        return unicodedata.normalize("NFKC", cell)  # full-width digits
+    value = value_of(cell)
+    is_whole = value.is_integer() and abs(value) < 2**53
+    return str(int(value)) if is_whole and re.search("[.,eE]", cell) else cell
 
 
 @dataclass(frozen=True)
 class TextTable:
     file: File
     separator: str
+    width: int  # without the empty columns that trailing separators make
     head: list[list[str]]  # the cells of the first rows, a header included
-    lines: Iterator[Line]  # from the first of those rows on
-
-    @property
-    def width(self) -> int:
-        return len(self.head[0])
+    lines: Iterator[Line]  # from the first of those rows on, with their line ends
+    share_read: Callable[[], float]
 
     def cells(self, line: Line) -> list[str]:
         number, text = line
         cells = split(text, self.separator)
-        if len(cells) != self.width:
-            hint = "The file may be cut short; download it again"
+        if len(cells) < self.width or any(cells[self.width :]):
+            hint = "The file may be cut short; download it again, or mend that line"
             if len(cells) > self.width:
-                hint = "Two rows may have run together; mend that line"
+                hint = "Mend that line: rows may have run together, or a value lacks its quotes"
             raise UserError(
-                f"{self.file}, line {number}: {len(cells)} values where the first row has "
+                f"{self.file}, line {number}: {len(cells)} values where other rows have "
                 f"{self.width}. {hint}."
             )
-        return cells
+        return cells[: self.width]
 
 
 @contextmanager
 def text_table(file: File) -> Iterator[TextTable]:
-    with opened(file) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-        raw = iter(lambda: text.readline(LONGEST_LINE), "")
-        lines = ((n, line.strip(" \n")) for n, line in enumerate(raw, 1) if _CONTENT.search(line))
-        top = list(islice(lines, 40))
+    with opened(file) as (stream, share_read), io.TextIOWrapper(stream, "utf-8-sig") as text:
+        lines = _lines(file, text)
+        top = list(islice(lines, 30))
         if not top:
             raise UserError(f"{file}: the file is empty. Download or save it again.")
-        try:
-            separator, first = _locate(file, top)
-            head = [split(line, separator) for _, line in top[first:]]
-            yield TextTable(file, separator, head, chain(top[first:], lines))
-        except csv.Error as error:
-            raise UserError(f"{file}: not a table ({error}). Save it as CSV.") from error
+        # numpy.savetxt writes its header as a comment.
+        top = [(number, re.sub(r"^# (?![,;\d])", "", line)) for number, line in top]
+        separator, rows = _separate(file, [line for _, line in top])
+        first = _first_row(rows)
+        head = rows[first:]
+        width = _usual(map(_filled_width, head))
+        # A column can have a name and no values, as the labels of a test file do.
+        width = max(width, min(_filled_width(head[0]), _usual(map(len, head))))
+        head = [row[:width] for row in head]
+        yield TextTable(file, separator, width, head, chain(top[first:], lines), share_read)
 
 
-def _locate(file: File, top: list[Line]) -> tuple[str, int]:
-    """The separator, and how many of the top lines are titles or notes above the table."""
+def _lines(file: File, text: IO[str]) -> Iterator[Line]:
+    for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
+        if "\0" in line:
+            raise UserError(
+                f"{file}, line {number}: binary data, not a table. "
+                "Download the file again, or save it as CSV UTF-8."
+            )
+        if len(line) >= LONGEST_LINE:
+            raise UserError(
+                f"{file}, line {number}: longer than the limit of {LONGEST_LINE:,} characters. "
+                "Give a CSV file with one small image a row."
+            )
+        if _CONTENT.search(line) and not line.startswith("```"):
+            yield number, line.removeprefix("\ufeff")  # joined files keep each part's mark
 
-    def usual_width(separator: str) -> int:
-        widths = Counter(len(split(line, separator)) for _, line in top)
-        return max(widths, key=lambda width: (widths[width], width))
 
-    # Decimal commas and spaces after a separator also cut a line, so these two come last.
-    separator = next((s for s in ";\t|, " if usual_width(s) > 1), None)
-    if separator is None or any("\0" in line or len(line) >= LONGEST_LINE for _, line in top):
+def _usual(widths: Iterable[int]) -> int:
+    """The width that holds the most cells, so that notes cannot outvote a short table."""
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width] * width, width))
+
+
+def _filled_width(cells: list[str]) -> int:
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
+
+
+def _separate(file: File, lines: list[str]) -> tuple[str, list[list[str]]]:
+    rows = {separator: [split(line, separator) for line in lines] for separator in ";\t|,"}
+    widths = {separator: _usual(map(len, cells)) for separator, cells in rows.items()}
+    # Decimal commas cut a line as often as its separator does, so commas come last.
+    for separator, width in widths.items():
+        if width > 1 and 2 * width > max(widths.values()):
+            return separator, rows[separator]
+    spaced = [split(line, " ") for line in lines]
+    if _usual(map(len, spaced)) < 2:
         raise UserError(
-            f"{file}: not a table; it starts {top[0][1][:40]!r}. "
-            "Give a CSV file with one row for each image."
+            f"{file}: not a table of several columns; it starts {lines[0].strip()[:40]!r}. "
+            "Check that no column is lost, and save it as CSV."
         )
-    width = usual_width(separator)
-    for first, (_, line) in enumerate(top):
-        cells = split(line, separator)
+    return " ", spaced
+
+
+def _first_row(rows: list[list[str]]) -> int:
+    """How many of the top lines are titles or notes above the table."""
+    width = _usual(map(_filled_width, rows))
+    for first, (cells, below) in enumerate(zip(rows, [*rows[1:], []], strict=True)):
         filled = [cell for cell in cells if cell]
         # A short row of numbers is damaged data: keep it, so that it is reported and not dropped.
-        is_data = len(filled) > 1 and all(map(is_number, filled[1:]))
-        fills_the_table = 2 * len(filled) > width and (width > 8 or len(cells) == width)
-        if is_data or fills_the_table:
-            return separator, first
-    return separator, 0
+        if len(filled) > 1 and mostly_numbers(filled):
+            return first
+        if width <= 8:
+            if len(filled) > 1 and len(cells) >= width:
+                return first
+        elif 2 * len(filled) > width:
+            names_groups = len(set(cells)) < len(set(below)) and not mostly_numbers(below)
+            if not names_groups:
+                return first
+    return 0
