@@ -110,9 +110,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("kind", choices=["simulated", "real"])
     parser.add_argument("data", nargs="?", default="data")
-    parser.add_argument("--pairs", type=int, help="default: 4,000 simulated or 40 real")
+    parser.add_argument("--pairs", type=int, help="default: 2,000 simulated or 40 real")
     arguments = parser.parse_args()
     if arguments.kind == "simulated":
-        simulated(arguments.pairs or 4_000)
+        simulated(arguments.pairs or 2_000)
     else:
         real(arguments.data, arguments.pairs or 40)

@@ -165,8 +165,19 @@ def test_only_an_empty_border_is_cropped():
     assert (28 * classifier.view).tolist() == pytest.approx([24, 24])
     assert classifier.mean.item() == pytest.approx(images.mean())
     assert classifier.deviation.item() == pytest.approx(images.std())
-    classifier.adapt_to(255 - images)
+    classifier.adapt_to(np.random.default_rng(0).integers(256, size=images.shape, dtype=np.uint8))
     assert classifier.view.tolist() == [1, 1]
+
+
+def test_dark_ink_on_light_paper_is_augmented_like_light_on_dark():
+    images, _ = rows(0, 100)
+    augmented = []
+    for version in (images, 255 - images):
+        with isolated(0, "cpu"):
+            classifier = Classifier(TINY, (1, 28, 28), 10)
+            classifier.adapt_to(version)
+            augmented.append(classifier.augmented(torch.from_numpy(version)))
+    torch.testing.assert_close(augmented[0], 255 - augmented[1], atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("flip", [1, -1])

@@ -46,7 +46,7 @@ class Competition:
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.train_images.shape, self.classes)).encode())
         for array in (self.train_images, self.labels.astype("<i8"), self.test_images):
-            digest.update(np.ascontiguousarray(array).reshape(-1))
+            digest.update(np.ascontiguousarray(array).reshape(-1).data)
         return digest.hexdigest()[:16]
 
     @cached_property

@@ -18,7 +18,7 @@ def _overview(competition: Competition, audit: Audit) -> Figure:
     values.stairs(audit.histogram, fill=True, color=BLUE)
     values.set(title="Pixel values", yscale="log", ylabel="pixels")
     values.minorticks_off()
-    show_image(constant, 40 + 215.0 * audit.constant_pixels.all(0, keepdims=True))
+    show_image(constant, np.where(audit.constant_pixels.all(0, keepdims=True), 255, 40))
     constant.set_title(f"{audit.constant_pixels.sum()} constant pixels, in black")
     constant.set_axis_off()
     return figure
@@ -43,6 +43,7 @@ def _shift(audit: Audit) -> Figure:
         for name, values, colour in (("train", train, BLUE), ("test", test, ORANGE)):
             panel.stairs(np.histogram(values, edges)[0] / len(values), edges, label=name, ec=colour)
         panel.set(xlabel="mean pixel value" if trait == "ink" else f"{trait}, pixels", yticks=[])
+        panel.locator_params(axis="x", nbins=4)
     panels[0].legend(frameon=False)
     return figure
 

@@ -21,5 +21,5 @@ def augmentation_figure(competition: Competition, recipe: Recipe) -> Figure:
     # Enlarged to one size, without smoothing, as a recipe may work at its own resolution.
     size = [4 * side for side in competition.shape[1:]]
     tiles = [torch.nn.functional.interpolate(images.float(), size) for images in (originals, drawn)]
-    title = f"Originals (top row), and as `{recipe.name}` augments them"
+    title = f"Originals (top row), and as the recipe {recipe.name} crops and augments them"
     return image_grid(title, torch.cat(tiles).numpy(), columns=len(rows))

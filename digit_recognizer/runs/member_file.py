@@ -39,10 +39,10 @@ class Member:
     @classmethod
     def read(cls, path: Path) -> "Member":
         arrays, notes = read_arrays(path)
-        probabilities = {name: arrays.pop(name) for name in ("oof", "oof_tta", "test")}
+        notes |= {name: arrays.pop(name) for name in ("oof", "oof_tta", "test")}
         weights = {name.removeprefix("weights."): array for name, array in arrays.items()}
         history = [Epoch(**epoch) for epoch in notes.pop("history")]
-        return cls(weights, history, **notes, **probabilities)
+        return cls(weights, history, **notes)
 
 
 def _checksum(arrays: Arrays, notes: str) -> str:

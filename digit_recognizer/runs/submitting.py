@@ -49,7 +49,11 @@ def key_accuracy(
     competition = current_data(predictor.run, data) if data else predictor.run.competition
     if competition.answers is None or competition.trains_on_test:
         return None
-    predicted = predictor.test_probabilities(tta=tta).argmax(1)
+    try:
+        predicted = predictor.test_probabilities(tta=tta).argmax(1)
+    except UserError as error:  # TTA needs a device, and perhaps a model that was not given
+        note(f"The test accuracy is left out. {error}")
+        return None
     return Accuracy.of(competition.names(predicted) == competition.answers)
 
 

@@ -58,7 +58,6 @@ class Trainer:
     @cached_property
     def folds(self) -> np.ndarray:
         plan, keys, labels = self.plans[0], self.competition.train_keys, self.competition.labels
-        require_enough_rows(keys, plan.folds, self.competition.source)
         if plan.kind == "cv":
             return assign_folds(keys, labels, plan.folds)
         held_out = (assign_folds(keys, labels, SPLIT_FOLDS) == 0) & (plan.kind == "split")
@@ -66,7 +65,7 @@ class Trainer:
 
     def train(self) -> list[Run]:
         folders = self._folders()
-        self._check_before_writing()
+        self._check()
         with ExitStack() as stack:
             runs = []
             for plan, folder in zip(self.plans, folders, strict=True):
@@ -84,6 +83,7 @@ class Trainer:
 
     def estimate(self) -> Estimate:
         """Times a few steps with as many members side by side as training would have."""
+        self._check()
         by_plan = [self._tasks(p, f) for p, f in zip(self.plans, self._folders(), strict=True)]
         tasks = [task for group in by_plan for task in group]
         jobs, costs, start_up = self._jobs(tasks), [], 0.0
@@ -108,16 +108,16 @@ class Trainer:
             len(tasks), jobs, self.device, start_up + waves * statistics.mean(costs or [0])
         )
 
-    def _check_before_writing(self) -> None:
-        """A network that cannot be built must not leave a run behind, or become the latest."""
+    def _check(self) -> None:
+        """A plan that cannot start must not leave a run behind, or become the latest."""
         from ..training.classifier import Classifier
         from ..training.isolation import isolated
 
+        competition = self.competition
+        require_enough_rows(competition.train_keys, self.plans[0].folds, competition.source)
         for plan in self.plans:
-            self._jobs(self._tasks(plan, None))
-            with isolated(0, "cpu"):
-                shape, classes = self.competition.shape, len(self.competition.classes)
-                Classifier(plan.recipe, shape, classes, self.model)
+            with isolated(0, self.device):
+                Classifier(plan.recipe, competition.shape, len(competition.classes), self.model)
 
     def _folders(self) -> list[Path]:
         names = [plan.default_name(self.competition.fingerprint) for plan in self.plans]
@@ -126,8 +126,8 @@ class Trainer:
             names = [f"{self.name}-{name[-6:]}" if sweep else self.name for name in names]
         return [folder_for(name) for name in names]
 
-    def _existing(self, plan: Plan, folder: Path | None) -> Run | None:
-        if folder is None or not (folder / "run.json").exists():
+    def _existing(self, plan: Plan, folder: Path) -> Run | None:
+        if not (folder / "run.json").exists():
             return None
         run = Run(folder)
         differing = list(plan.recipe.settings(unlike=run.plan.recipe))
@@ -155,11 +155,11 @@ class Trainer:
         device = describe_device(self.device)
         return Run.write(folder, plan, self.competition, self.folds, device=device, command=command)
 
-    def _tasks(self, plan: Plan, folder: Path | None) -> list[_Task]:
+    def _tasks(self, plan: Plan, folder: Path) -> list[_Task]:
         run = self._existing(plan, folder)
         splits = [Split.of(plan, f, self.competition, self.folds) for f in range(plan.folds)]
         members = run.missing(plan) if run else plan.members
-        return [_Task(plan, folder or Path(), member, splits[member.fold]) for member in members]
+        return [_Task(plan, folder, member, splits[member.fold]) for member in members]
 
     def _work(self, task: _Task) -> tuple[int, int]:
         return task.split.work(task.plan.recipe, len(self.competition.test_images))

@@ -28,8 +28,6 @@ WORTH_A_WORKER = 200_000
 
 def choose_jobs(requested: int | None, device: str, tasks: int, work: int, data_bytes: int) -> int:
     if requested is not None:
-        if requested < 1:
-            raise UserError(f"--jobs {requested}: give at least 1.")
         return max(1, min(requested, tasks))
     if device != "cpu" or work < WORTH_A_WORKER:
         return 1

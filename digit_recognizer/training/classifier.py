@@ -14,6 +14,7 @@ from .recipe import Recipe
 
 
 class Classifier(nn.Module):
+    background: Tensor
     mean: Tensor
     deviation: Tensor
     view: Tensor
@@ -30,20 +31,26 @@ class Classifier(nn.Module):
             self.layout, self.network = torch.contiguous_format, model.build(seen, classes)
         else:
             self.layout, self.network = torch.channels_last, build_network(recipe, seen, classes)
-            self.network.to(memory_format=self.layout)  # type: ignore[call-overload]
+            self.network.to(memory_format=self.layout)
+        self.register_buffer("background", torch.zeros(shape[0], 1, 1))
         self.register_buffer("mean", torch.zeros(shape[0], 1, 1))
         self.register_buffer("deviation", torch.ones(shape[0], 1, 1))
         self.register_buffer("view", torch.ones(2))
 
     def adapt_to(self, images: np.ndarray) -> None:
         """Takes the normalisation and the crop from the training images, and from no others."""
-        ink = images.mean(0)
+        average = images.mean(0)
         squares = np.einsum("nchw,nchw->c", images, images, dtype=np.int64) / images[:, 0].size
-        mean = ink.mean((1, 2))
+        mean = average.mean((1, 2))
         self.mean[:, 0, 0] = torch.tensor(mean)
         self.deviation[:, 0, 0] = torch.tensor(np.sqrt(np.maximum(squares - mean**2, 1)))
 
-        _, height, width = ink.shape
+        background = np.median(average[:, [0, 0, -1, -1], [0, -1, 0, -1]], 1).round()[:, None, None]
+        self.background[:] = torch.tensor(background)
+
+        _, height, width = average.shape
+        # Photographs differ from their background everywhere, though not on average.
+        ink = np.abs(images[:: len(images) // 2000 + 1] - background).mean(0)
         margin = 0
         while 4 * (margin + 1) <= min(height, width) and self.recipe.crop:
             inner = ink[:, margin + 1 : -margin - 1, margin + 1 : -margin - 1]
@@ -52,18 +59,20 @@ class Classifier(nn.Module):
             margin += 1
         self.view[:] = torch.tensor([1 - 2 * margin / width, 1 - 2 * margin / height])
 
-    def _floats(self, images: Tensor) -> Tensor:
+    def _foreground(self, images: Tensor) -> Tensor:
+        """Warps fill with zeros, which must mean background also on light or coloured images."""
+        floats = images - self.background
         # Resampling skips pixels when it shrinks by more than half, so average them first.
-        factors = [
-            max(1, have // want) for have, want in zip(images.shape[2:], self.size, strict=True)
-        ]
-        if max(factors) == 1:
-            return images.float()
-        height, width = (have // f for have, f in zip(images.shape[2:], factors, strict=True))
-        return F.adaptive_avg_pool2d(images.float(), (height, width))
+        sides = zip(images.shape[2:], self.size, strict=True)
+        height, width = (have // max(1, have // want) for have, want in sides)
+        if (height, width) == images.shape[2:]:
+            return floats
+        return F.interpolate(floats, (height, width), mode="bilinear", antialias=True)
 
     def augmented(self, images: Tensor) -> Tensor:
-        return augment(self._floats(images), self.recipe, self.size, self.view)
+        return (
+            augment(self._foreground(images), self.recipe, self.size, self.view) + self.background
+        )
 
     def _standardised(self, seen: Tensor) -> Tensor:
         inputs = torch.empty_like(seen, memory_format=self.layout)
@@ -90,8 +99,8 @@ class Classifier(nn.Module):
         outputs = []
         with torch.inference_mode():
             for batch in batches:
-                seen = resample(self._floats(batch.to(device)), warp, self.size, self.view)
-                outputs.append(network(self._standardised(seen)).softmax(1))
+                seen = resample(self._foreground(batch.to(device)), warp, self.size, self.view)
+                outputs.append(network(self._standardised(seen + self.background)).softmax(1))
                 on_batch(len(batch))
         return torch.cat(outputs).cpu().numpy()
 
