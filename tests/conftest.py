@@ -5,6 +5,8 @@ import socket
 import pytest
 from support import TINY, digits, write_competition
 
+TRAIN_TINY = ["train-cv", *TINY, "--folds", 3, "--run", "tiny"]
+
 
 @pytest.fixture(autouse=True)
 def empty_working_directory(tmp_path, monkeypatch):
@@ -28,7 +30,7 @@ def trained_once(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     with contextlib.chdir(folder):
         write_competition("data")
-        digits("train-cv", *TINY, "--folds", 3, "--run", "tiny")
+        digits(*TRAIN_TINY)
     return folder
 
 
@@ -36,3 +38,4 @@ def trained_once(tmp_path_factory):
 def trained(trained_once, tmp_path):
     """The working directory holds data/ and the finished 3 × 2 run `tiny`."""
     shutil.copytree(trained_once, tmp_path, dirs_exist_ok=True)
+    digits(*TRAIN_TINY)  # trains nothing, but points the run to this copy of the data
