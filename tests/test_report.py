@@ -28,7 +28,7 @@ def page_text(run):
 def test_evaluate_cv_writes_the_report_without_torch(trained):
     script = (
         "import sys; from digit_recognizer.cli import digits;"
-        "digits(['evaluate-cv', '--margin', '0.2'], standalone_mode=False);"
+        "digits(['evaluate-cv', '--no-tta', '--margin', '0.2'], standalone_mode=False);"
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
@@ -37,7 +37,7 @@ def test_evaluate_cv_writes_the_report_without_torch(trained):
     order = "verdicts intervals curves confusion calibration errors labels reproduce review"
     assert re.findall(r'<section id="(\w+)"', text) == order.split()
     assert f"{run.oof_accuracy.value:.2%}" in text and "on the answer key" in text
-    assert run.command in text and "evaluate-cv --run tiny --margin 0.2<" in text
+    assert run.command in text and "evaluate-cv --run tiny --no-tta --margin 0.2<" in text
     assert run.record["versions"]["torch"] in text
     suspects = (run.folder / "suspects.csv").read_text().splitlines()
     assert len(suspects) == 1 + run.oof_accuracy.errors

@@ -45,7 +45,7 @@ def review_sentences(review: Review) -> list[str]:
     if not review.upper_limit_informs:
         lines.append(
             f"The rate's upper limit tells nothing here: the model already scores "
-            f"{review.run.oof_accuracy.value:.3%}, and so few rows cannot rule out rarer noise. "
+            f"{review.run.oof_accuracy.value:.3%}, and the sample is too small to say more. "
             "Rely on the confirmed count, which is a lower bound."
         )
     undecided = [

@@ -79,15 +79,21 @@ def _worst_errors(evaluation: Evaluation, suspects: list[Suspect]) -> list[list[
     ]
 
 
-def _evaluate_command(evaluation: Evaluation) -> str:
+def _evaluate_command(evaluation: Evaluation, tta: bool | None) -> str:
     words = ["digits", "evaluate-cv", "--run", evaluation.run.name]
+    words += [] if tta is None else ["--tta" if tta else "--no-tta"]
     margin = evaluation.comparisons[0].margin
     return shlex.join(words + ["--margin", f"{100 * margin:g}"] * (margin != MARGIN))
 
 
 def report_html(
-    evaluation: Evaluation, *, review: Review | None = None, test_accuracy: Accuracy | None = None
+    evaluation: Evaluation,
+    *,
+    review: Review | None = None,
+    test_accuracy: Accuracy | None = None,
+    tta: bool | None = None,
 ) -> str:
+    """`test_accuracy` is the submission's, and `tta` the choice that overruled the verdict."""
     run, suspects = evaluation.run, find_suspects(evaluation)
     bands = reliability(run.labels, evaluation.calibrated)
     comparisons = evaluation.comparisons[:MOST_LISTED]
@@ -127,7 +133,7 @@ def report_html(
         review=review,
         review_sentences=review_sentences(review) if review else [],
         blind=_blind_review(evaluation),
-        evaluate_command=_evaluate_command(evaluation),
+        evaluate_command=_evaluate_command(evaluation, tta),
         most={
             "gallery": MOST_IN_GALLERY,
             "confusion": MOST_FOR_A_CONFUSION,
@@ -143,8 +149,9 @@ def write_report(
     *,
     review: Review | None = None,
     test_accuracy: Accuracy | None = None,
+    tta: bool | None = None,
 ) -> Path:
     """Writes the page, by default into the run's folder."""
-    page = report_html(evaluation, review=review, test_accuracy=test_accuracy)
+    page = report_html(evaluation, review=review, test_accuracy=test_accuracy, tta=tta)
     target = Path(path or evaluation.run.folder / "report.html")
     return write_atomically(target, page.encode(errors="replace"))

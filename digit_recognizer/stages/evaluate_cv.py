@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _write_pages(
-    evaluation: Evaluation, review: Review | None, test_accuracy: Accuracy | None
+    evaluation: Evaluation, review: Review | None, test_accuracy: Accuracy | None, tta: bool | None
 ) -> dict:
     from ..reporting.progress import note
     from ..reporting.report import write_report
@@ -30,7 +30,8 @@ def _write_pages(
         paths["suspects_file"] = str(write_suspects(evaluation))
         if review:
             paths["corrections_file"] = str(write_corrections(review))
-        paths["report"] = str(write_report(evaluation, review=review, test_accuracy=test_accuracy))
+        report = write_report(evaluation, review=review, test_accuracy=test_accuracy, tta=tta)
+        paths["report"] = str(report)
     except UserError as error:  # a read-only run is still judged
         note(f"No report was written. {error}")
     if written := [path for path in paths.values() if path]:
@@ -83,7 +84,7 @@ def judge(
         print(f"Exported {', '.join(result['exports'])}")
     result["figures"] = save_figures(evaluation_figures(evaluation))
     print(f"Drew {', '.join(result['figures'])}")
-    return result | _write_pages(evaluation, review, accuracy)
+    return result | _write_pages(evaluation, review, accuracy, tta)
 
 
 @click.command("evaluate-cv", cls=Stage)
