@@ -41,6 +41,8 @@ def read_columns(table: TextTable) -> Columns:
 
     restored = _before_pandas(first, below)
     has_header = _is_header(first, restored, below)
+    if has_header and not below:
+        raise _no_pixels(table, "a header but no rows")
     names = first if has_header else [str(position) for position in range(table.width)]
     if restored != first and is_named(ROW_NUMBER_NAMES, first[0]):
         names[0] = first[0]
@@ -50,10 +52,10 @@ def read_columns(table: TextTable) -> Columns:
     return Columns(has_header, restored, names, numbered, grid)
 
 
-def _no_pixels(table: TextTable) -> UserError:
+def _no_pixels(table: TextTable, problem: str = "not a table of pixels") -> UserError:
     start = table.separator.join(table.head[0])[:60]
     return UserError(
-        f"{table.file}: not a table of pixels; it starts {start!r}. Give a CSV file with one "
+        f"{table.file}: {problem}; it starts {start!r}. Give a CSV file with one "
         "image a row, in numbered columns such as pixel0, pixel1 …"
     )
 

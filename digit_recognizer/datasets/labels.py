@@ -25,12 +25,12 @@ def one_spelling(cells: Iterable[str]) -> np.ndarray:
 
 
 def is_index(cells: np.ndarray, classes: frozenset[str] = frozenset()) -> bool:
-    """Whether a column tells rows apart. A few test rows may well all differ in their labels."""
+    """Whether a column tells rows apart. A few rows may well all differ in their labels too."""
     distinct = set(cells.tolist())
     if len(distinct) < len(cells) or any(is_number(c) and not c.isdecimal() for c in distinct):
         return False
     counts_up = len(cells) > 2 and np.all(np.diff([value_of(c) for c in cells[:100]]) == 1)
-    return bool(counts_up) or not distinct <= classes
+    return bool(counts_up) or not distinct <= (classes or set("0123456789"))
 
 
 def check_labels(file: object, labels: Sequence[str], line_numbers: Sequence[int]) -> None:

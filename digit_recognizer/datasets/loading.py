@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -77,7 +78,7 @@ def _parse_shape(shape: str | None) -> tuple[int, ...] | None:
         return None
     if re.fullmatch(r"[1-9]\d{0,8}( *[x×,] *[1-9]\d{0,8}){1,2}", shape.lower()):
         sizes = tuple(map(int, re.findall(r"\d+", shape)))
-        if len(sizes) == 2 or min(sizes[0], sizes[2]) <= 4:
+        if math.prod(sizes) >= 4 and (len(sizes) == 2 or min(sizes[0], sizes[2]) <= 4):
             return sizes
     raise UserError(
         f"--shape {shape}: write HEIGHTxWIDTH, as 32x24. For colour, write 3x32x32 if a row "

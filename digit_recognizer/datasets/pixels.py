@@ -3,10 +3,12 @@
 import csv
 import io
 import logging
+import struct
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,7 +20,8 @@ from .text import Line, TextTable, value_of
 
 VALUES_A_BLOCK = 500_000
 ROUNDING = 1e-3  # how far arithmetic may have pushed a pixel past either end of its range
-_SWAP_DECIMAL_MARKS = str.maketrans(",.", ".,")
+
+Parsed = tuple[np.ndarray, np.ndarray]  # the pixels as numbers, and the other cells as text
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def read_rows(table: TextTable, columns: Columns, pixel_columns: list[int]) -> R
     while block := list(islice(lines, VALUES_A_BLOCK // table.width + 1)):
         line_numbers += [number for number, _ in block]
         check_projected_size(table, len(line_numbers), len(pixel_columns))
-        values, text = _parse_quickly(table, block, is_pixel) or _parse(table, block, is_pixel)
+        values, text = _parse(table, block, is_pixel)
         _check_range(table, columns, block, values, is_pixel)
         peaks.append(values.max(1))
         content += _as_bytes(values if in_order else values[:, order], peaks[-1]).tobytes()
@@ -69,60 +72,68 @@ def _image_lines(table: TextTable, columns: Columns) -> Iterator[Line]:
     return chain([(number, first)], table.lines)
 
 
-def _parse_quickly(
-    table: TextTable, block: list[Line], is_pixel: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The pixels and the other cells by NumPy's parser, if the lines are all regular."""
+def _parse(table: TextTable, block: list[Line], is_pixel: np.ndarray) -> Parsed:
+    """By the fastest way that fits. What is no number becomes NaN."""
+    if parsed := _by_numpy(table, block, is_pixel, np.int16):
+        return parsed
+    # Floats that once were bytes have 256 spellings, and looking up is twice as fast as parsing.
+    top = block[: 10_000 // table.width + 1]
+    is_continuous = len({cell for _, text in top for cell in text.split(table.separator)}) > 1000
+    if is_continuous and (parsed := _by_numpy(table, block, is_pixel, np.float32)):
+        return parsed
+    return _by_look_up(table, block, is_pixel)
+
+
+def _by_numpy(
+    table: TextTable, block: list[Line], is_pixel: np.ndarray, number_type: type
+) -> Parsed | None:
     separator, texts = table.separator, [text for _, text in block]
-    runs = [(bool(pixel), len(list(run))) for pixel, run in groupby(is_pixel)]
     trailing = 0 if separator == " " else texts[0].count(separator) + 1 - table.width
     if trailing > 0:
         texts = [text.removesuffix(separator * trailing + "\n") for text in texts]
-    # Whole numbers are the usual case, and parse much faster than floats.
-    for number_type, has_decimal_commas in (
-        (np.int16, False),
-        (np.float32, False),
-        (np.float32, True),
-    ):
-        if has_decimal_commas and separator == ",":
-            break
-        row_type = [
-            (f"run{i}", number_type if pixel else object, (length,))
-            for i, (pixel, length) in enumerate(runs)
-        ]
-        try:
-            # Before 2.3, NumPy reads 0.5 as the whole number 0 and only warns.
-            with warnings.catch_warnings(action="error", category=DeprecationWarning):
-                rows = np.loadtxt(
-                    [t.translate(_SWAP_DECIMAL_MARKS) for t in texts]
-                    if has_decimal_commas
-                    else texts,
-                    row_type,
-                    comments=None,
-                    delimiter=None if separator == " " else separator,
-                    quotechar='"',
-                    ndmin=1,
-                )
-        except (ValueError, DeprecationWarning):
-            continue
-        values = np.hstack([rows[name] for name, kind, _ in row_type if kind is not object])
-        others = [rows[name] for name, kind, _ in row_type if kind is object]
-        cells = np.hstack([np.empty((len(rows), 0), object), *others])
-        if has_decimal_commas:
-            cells.flat[:] = [cell.translate(_SWAP_DECIMAL_MARKS) for cell in cells.flat]
-        # NumPy joins lines at an open quote, and takes a quote after a space for text.
-        if len(rows) == len(block) and not any(c.startswith(' "') for c in cells.flat):
-            return values, cells
-    return None
+    row_type = [
+        (f"run{i}", number_type if pixel else object, (len(list(run)),))
+        for i, (pixel, run) in enumerate(groupby(is_pixel))
+    ]
+    delimiter = None if separator == " " else separator
+    # 255.0 passes for a whole number once its tail is white space. Text cells get theirs back.
+    tail = "\f\f" if number_type is np.int16 and delimiter and ".0" in texts[0] else ""
+    lines = (text.replace(".0", tail) for text in texts) if tail else texts
+    try:
+        # Older versions of NumPy read 0.5 as the whole number 0, and only warn.
+        with warnings.catch_warnings(action="error", category=DeprecationWarning):
+            rows = np.loadtxt(
+                lines, row_type, comments=None, delimiter=delimiter, quotechar='"', ndmin=1
+            )
+    except (ValueError, DeprecationWarning):
+        return None
+    values = np.hstack([rows[name] for name, kind, _ in row_type if kind is not object])
+    others = [rows[name] for name, kind, _ in row_type if kind is object]
+    cells = np.hstack([np.empty((len(rows), 0), object), *others])
+    if tail:
+        cells.flat[:] = [cell.replace(tail, ".0") for cell in cells.flat]
+    # NumPy joins lines at an open quote, and takes a quote after a space for text.
+    is_regular = len(rows) == len(block) and not any(c.startswith(' "') for c in cells.flat)
+    return (values, cells) if is_regular else None
 
 
-def _parse(
-    table: TextTable, block: list[Line], is_pixel: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    cells = np.array([table.cells(line) for line in block], object)
-    written = cells[:, is_pixel].ravel().tolist()
-    value = {cell: value_of(cell) for cell in set(written)}
-    return np.array([value[c] for c in written]).reshape(len(block), -1), cells[:, ~is_pixel]
+class _Values(dict[str, float]):
+    def __missing__(self, cell: str) -> float:
+        # Capped to fit a float32; it stays out of range all the same.
+        return self.setdefault(cell, max(min(value_of(cell.strip()), 1e9), -1e9))
+
+
+def _by_look_up(table: TextTable, block: list[Line], is_pixel: np.ndarray) -> Parsed:
+    other_columns = np.flatnonzero(~is_pixel).tolist()
+    pack, known = struct.Struct(f"{is_pixel.sum()}f").pack, _Values()
+    values, others = bytearray(), []
+    for line in block:
+        cells = line[1].split(table.separator)
+        if len(cells) != table.width or '"' in line[1] or table.separator == " ":
+            cells = table.cells(line)
+        others.append([cells.pop(i) for i in reversed(other_columns)][::-1])
+        values += pack(*itemgetter(*cells)(known))
+    return np.frombuffer(values, np.float32).reshape(len(block), -1), np.array(others, object)
 
 
 def _check_range(
