@@ -1,4 +1,4 @@
-"""Writes a submission from any finished run."""
+"""Writes a submission from any finished run, or labels the pictures named."""
 
 from digit_recognizer.stages.predict import command
 

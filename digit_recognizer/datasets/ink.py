@@ -1,0 +1,107 @@
+"""From a drawing or a photo to the strokes of the character on it.
+
+One look at the whole picture finds the character. A second, closer one traces it.
+"""
+
+import numpy as np
+from PIL import Image, ImageOps
+from scipy import ndimage
+
+from .marks import Writing, extent, find_writing, has_too_much_line, stroke_width
+from .ruling import without_ruling
+
+_OVERVIEW_SIDES = 160, 640  # the least and the most
+_CLOSE_UP_SIDE = 240
+_SMALLEST_PHOTO = 64  # anything smaller is a drawing, or cropped to the character
+
+Region = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+def find_strokes(picture: Image.Image) -> np.ndarray | None:
+    """True where the character's ink is, cropped to it. None for a blank page."""
+    picture = picture.convert("L")
+    may_be_ruled = max(picture.size) > _SMALLEST_PHOTO
+    if not may_be_ruled:  # here a stroke at the border is the character's own, so give it room
+        paper = int(np.median(border_of(np.asarray(picture))))
+        picture = ImageOps.expand(picture, max(picture.size) // 5, paper)
+    side = int(np.clip(max(picture.size), *_OVERVIEW_SIDES))
+    grey = _view(picture, (0, 0, *picture.size), side)
+    found = _search(grey, may_be_ruled)
+    if may_be_ruled and (not found or _spans(found[0][0])):
+        # Cropped to the character, a straight stroke runs from edge to edge as a rule does.
+        whole = _search(grey, may_be_ruled=False)[:1]
+        if whole and _spans(whole[0][0]) and _is_bold_and_alone(whole[0][0]):
+            found, may_be_ruled = whole, False
+    for writing, is_light in found:
+        if closer := _close_up(picture, writing, is_light, may_be_ruled):
+            return closer.strokes[closer.box]
+    return None
+
+
+def border_of(images: np.ndarray) -> np.ndarray:
+    return np.concatenate([images[..., [0, -1], :].ravel(), images[..., [0, -1]].ravel()])
+
+
+def _close_up(
+    picture: Image.Image, writing: Writing, is_light: bool, may_be_ruled: bool
+) -> Writing | None:
+    """None where the marks turn out not to be writing."""
+    scale = max(picture.size) / max(writing.strokes.shape)
+    region: Region = (0, 0, *picture.size)
+    # The first look may have caught only a part, which the next one then shows to go on.
+    for _ in range(4):
+        size = extent(writing.box) * scale
+        y, x = ((s.start + s.stop) / 2 * scale for s in writing.box)
+        x, y = x + region[0], y + region[1]
+        width = stroke_width(writing.strokes[writing.box]) * scale
+        right, bottom = min(picture.width, x + size), min(picture.height, y + size)
+        region = left, top, _, _ = max(0, x - size), max(0, y - size), right, bottom
+        scale = max(right - left, bottom - top) / _CLOSE_UP_SIDE
+        grey = _view(picture, region, _CLOSE_UP_SIDE, blur=min(max(0.7, 0.2 * width / scale), 2))
+        grey = 1 - grey if is_light else grey
+        closer = find_writing(
+            without_ruling(grey) if may_be_ruled else grey,
+            window=int(np.clip(5 * width / scale, 15, _CLOSE_UP_SIDE / 2.5)),
+            centre=((y - top) / (bottom - top), (x - left) / (right - left)),
+        )
+        if closer is None or extent(closer.box) * scale < 0.5 * size:
+            return None
+        writing = closer
+        has_grown = extent(closer.box) * scale > 1.3 * size
+        if not has_grown and stroke_width(closer.strokes[closer.box]) * scale < 2 * width:
+            return closer
+    return None  # it goes on and on, as the edge of the sheet does
+
+
+def _view(picture: Image.Image, region: Region, side: int, blur: float = 0.7) -> np.ndarray:
+    sides = np.subtract(region[2:], region[:2])
+    width, height = np.maximum(np.rint(sides * side / sides.max()), 3).astype(int).tolist()
+    resized = picture.resize((width, height), Image.Resampling.BICUBIC, region)
+    return ndimage.gaussian_filter(np.asarray(resized, np.float32) / 255, blur)
+
+
+def _search(grey: np.ndarray, may_be_ruled: bool) -> list[tuple[Writing, bool]]:
+    """Tries dark and light ink, and pens from fine to broad. Each find says if its ink is light."""
+    found: list[tuple[Writing, bool]] = []
+    for is_light in (False, True):
+        page = 1 - grey if is_light else grey
+        page = without_ruling(page) if may_be_ruled else page
+        for share in (1 / 32, 1 / 12, 1 / 4):
+            writing = find_writing(page, round(share * max(grey.shape)), (0.5, 0.5))
+            # Paper between two dark lines is a light stripe too, but no lighter than the rest.
+            if writing and (not is_light or grey[writing.strokes].mean() > np.median(grey) + 0.04):
+                found.append((writing, is_light))
+    best = max((writing.score for writing, _ in found), default=0)
+    # Of those that do about as well, the finest pen lets in the least shadow.
+    return sorted(found, key=lambda pair: -min(pair[0].score, 0.85 * best))
+
+
+def _spans(writing: Writing) -> bool:
+    sides = zip(writing.box, writing.strokes.shape, strict=True)
+    return any(side.stop - side.start > 0.9 * length for side, length in sides)
+
+
+def _is_bold_and_alone(writing: Writing) -> bool:
+    """Unlike a margin line, which is finer, or a grid."""
+    is_bold = stroke_width(writing.strokes) > 0.02 * extent(writing.box)
+    return is_bold and not has_too_much_line(writing.strokes)

@@ -1,0 +1,181 @@
+"""Dark marks on light paper, and which of them make up the one written character."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+Box = tuple[slice, slice]
+
+_FAINTEST = 0.03  # of the paper's brightness; print showing through from behind is fainter
+_LEAST_SCORE = 0.12  # grain and the remains of rules score about half of this, faint pencil twice
+_MOST_CANDIDATES = 6
+_TOUCHING = np.ones((3, 3), bool)
+
+
+@dataclass(frozen=True)
+class Writing:
+    strokes: np.ndarray  # true where there is ink
+    box: Box
+    score: float  # how much it looks like writing: comparable only within one picture
+
+
+@dataclass(frozen=True)
+class _Mark:
+    label: int
+    box: Box
+    darkness: float
+    depth: float  # the share of the picture that it reaches in from a border; 1 if it meets none
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.depth < 0.3
+
+
+def stroke_width(strokes: np.ndarray) -> float:
+    """Twice the area over the outline, which is exact for a long stroke of even width."""
+    padded = np.pad(strokes, 1).astype(np.float32)
+    outline = np.hypot(*np.gradient(ndimage.gaussian_filter(padded, 0.5))).sum()
+    return float(2 * padded.sum() / max(outline, 1))
+
+
+def has_too_much_line(strokes: np.ndarray) -> bool:
+    """For one character: an 8 or a W is under five times as long as it is high, unlike a grid."""
+    box = box_of(strokes)
+    return bool(strokes.sum() / stroke_width(strokes[box]) > 5.5 * extent(box))
+
+
+def box_of(strokes: np.ndarray) -> Box:
+    return ndimage.find_objects(strokes.astype(np.uint8))[0]
+
+
+def extent(box: Box) -> int:
+    return max(side.stop - side.start for side in box)
+
+
+def widened(box: Box, margin: int) -> Box:
+    rows, columns = (slice(max(0, side.start - margin), side.stop + margin) for side in box)
+    return rows, columns
+
+
+def relative_ink(grey: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """How much darker than the paper each pixel is, and the paper without marks narrower than
+    `window`. Shadows and the edge of the sheet count as paper."""
+    paper = ndimage.grey_closing(grey, window | 1, mode="nearest")
+    # Light multiplies, so dividing evens out a shadow. Near black it would only magnify noise.
+    return (paper - grey) / np.maximum(paper, 0.4), paper
+
+
+def find_writing(grey: np.ndarray, window: int, centre: tuple[float, float]) -> Writing | None:
+    """Strokes narrower than `window`. Those near `centre` (fractions of the sides) come first."""
+    ink, paper = relative_ink(grey, window)
+    low, grain = np.quantile(ink[::4, ::4], [0.16, 0.5]).tolist()
+    ink -= min(grain, 0.15)
+    if ink.max() < _FAINTEST:
+        return None
+    # Against the darkest ink nearby, not overall: the pen may fade, or a blot be darker than it.
+    nearby = ndimage.maximum_filter(ink, max(5, max(grey.shape) // 24))
+    is_ink = ink > np.maximum(0.42 * nearby, min(max(3 * (grain - low), _FAINTEST / 2), 0.2))
+    labels, _ = ndimage.label(is_ink, _TOUCHING)
+    owners, amounts = labels[is_ink] - 1, ink[is_ink]
+    areas = np.bincount(owners)
+    darkness = np.bincount(owners, amounts) / areas
+    offsets = np.argwhere(is_ink) / grey.shape - centre
+    centrality = np.bincount(owners, np.exp(-6 * np.square(offsets).sum(1))) / areas
+    boxes = ndimage.find_objects(labels)
+    prominence = darkness * areas**0.5 * centrality
+    marks = [
+        _Mark(i + 1, boxes[i], darkness[i], _depth(boxes[i], grey.shape))
+        for i in np.argsort(-prominence)[:100].tolist()
+        if darkness[i] > _FAINTEST
+    ]
+    ranks = []
+    for mark in marks[:_MOST_CANDIDATES]:
+        score, central = _likeness(mark, labels, grey, ink, paper), centrality[mark.label - 1]
+        # Far from the middle, and where the sheet ends, a weak mark is most likely the table.
+        doubt = (1 - central) * np.ptp(paper[widened(mark.box, max(grey.shape) // 24)])
+        is_writing = score >= _LEAST_SCORE and score * central > doubt
+        ranks.append(is_writing * score * central * (0.3 if mark.is_cut_off else 1))
+    if not any(ranks):
+        return None
+    strokes = _gather(marks[np.argmax(ranks)], marks, labels)
+    return Writing(strokes, box_of(strokes), max(ranks))
+
+
+def _depth(box: Box, shape: tuple[int, ...]) -> float:
+    return min(
+        (side.stop - side.start) / length if side.start <= 2 or side.stop >= length - 2 else 1
+        for side, length in zip(box, shape, strict=True)
+    )
+
+
+def _likeness(
+    mark: _Mark, labels: np.ndarray, grey: np.ndarray, ink: np.ndarray, paper: np.ndarray
+) -> float:
+    """To writing: the contrast of its outline, times the root of its length."""
+    size, side = extent(mark.box), max(grey.shape)
+    is_sliver = mark.depth < min(0.15, size / side / 2)
+    if is_sliver or size < max(7, 0.012 * side):
+        return 0
+    # Writing stands out from what is around it, unlike the grain of wood or cloth.
+    around = widened(mark.box, max(side // 24, size // 4))
+    others = ink[around][labels[around] != mark.label]
+    if not others.size or np.mean(others > mark.darkness / 4) > 0.25:
+        return 0
+    near = widened(mark.box, 2)
+    own = labels[near] == mark.label
+    if own.sum() > 0.94 * (filled := ndimage.binary_fill_holes(own)).sum():
+        own = filled  # pinholes, or the writing on a sheet, would pass for outline
+    width = stroke_width(own)
+    length = own.sum() / width
+    # A round speck has π, as a tiny blurred character nearly has. A whole sheet has 4 to 4.5.
+    if length / width < (4.6 if size > side / 8 else 3.5):
+        return 0
+    # It has a sharp edge all round. A shadow, or a corner of the table, has not.
+    outline = own & ~ndimage.binary_erosion(own)
+    sharpness = np.quantile(ndimage.morphological_gradient(grey[near], 3)[outline], 0.25)
+    # And the paper is alike on both sides of it, unlike at the edge of the sheet.
+    step = np.median(ndimage.morphological_gradient(paper[near], 5)[outline])
+    return float((sharpness - step) * length**0.5)
+
+
+def _gather(main: _Mark, marks: list[_Mark], labels: np.ndarray) -> np.ndarray:
+    """The main mark with the pieces that belong to it: a 5's bar, or the rest of a broken line."""
+    strokes = labels == main.label
+    pen = stroke_width(strokes[main.box])
+    has_room_for_neighbours = not main.is_cut_off and extent(main.box) < 0.75 * max(labels.shape)
+    waiting = [m for m in marks if m is not main and m.darkness > 0.4 * main.darkness]
+    while waiting:
+        box = box_of(strokes)
+        size = extent(box)
+        region = widened(box, size // 2)
+        within_reach = set(np.unique(labels[region]).tolist())
+        if not (near := [mark for mark in waiting if mark.label in within_reach]):
+            break
+        distance = ndimage.distance_transform_edt(~strokes[region])
+        joined = [
+            mark
+            for mark in near
+            if distance[labels[region] == mark.label].min()
+            <= size * _reach(mark, box, pen, has_room_for_neighbours)
+        ]
+        if not joined:
+            break
+        more = strokes | np.isin(labels, [mark.label for mark in joined])
+        if has_too_much_line(more):
+            break
+        strokes = more
+        waiting = [mark for mark in waiting if mark not in joined]
+    return strokes
+
+
+def _reach(mark: _Mark, box: Box, pen: float, has_room_for_neighbours: bool) -> float:
+    """How far from the strokes so far a mark may lie and be one of them, as a share of `box`."""
+    size = extent(box)
+    if mark.is_cut_off and has_room_for_neighbours:
+        return 0.03
+    if extent(mark.box) < max(0.15 * size, 1.5 * pen):  # a speck, or a crumb of a stroke
+        return 0.06
+    is_beside = mark.box[1].start >= box[1].stop or mark.box[1].stop <= box[1].start
+    is_as_tall = mark.box[0].stop - mark.box[0].start > 0.7 * size
+    return 0.2 if is_beside and is_as_tall else 0.4

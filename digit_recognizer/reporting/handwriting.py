@@ -1,0 +1,98 @@
+"""What was read from users' pictures: in words, as JSON and as a figure."""
+
+from __future__ import annotations
+
+import base64
+import html
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from ..runs.handwriting import Reading, Readings
+
+THUMBNAIL = 112
+MOST_DRAWN = 40
+_UNSURE = 0.9
+_BACKDROP = "#e5e7eb"
+
+
+def _percent(confidence: float) -> str:
+    # No number of held-out rows supports a rounded 100.0%.
+    return ">99.9%" if confidence > 0.999 else f"{confidence:.1%}"
+
+
+def _outcome(reading: Reading) -> str:
+    if reading.confidence is None:
+        return reading.status
+    return f"{reading.label}  {_percent(reading.confidence)}"
+
+
+def describe_readings(readings: Readings, *, with_errors: bool = True) -> str:
+    width = max((len(reading.file) for reading in readings), default=0)
+    lines = [f"{reading.file:<{width}}  {_outcome(reading)}" for reading in readings]
+    if not readings.is_calibrated:
+        lines.append("Confidence is uncalibrated: the run trained on all rows, and held none out.")
+    errors = [reading.error for reading in readings if reading.error and with_errors]
+    return "\n".join(lines + errors)
+
+
+def readings_json(readings: Readings) -> list[dict]:
+    keys = "file", "label", "confidence", "status", "error"
+    return [
+        {key: getattr(reading, key) for key in keys} | {"calibrated": readings.is_calibrated}
+        for reading in readings
+    ]
+
+
+def readings_html(readings: Readings) -> str:
+    from .drawing import png
+
+    content = base64.b64encode(png(readings.figure())).decode()
+    return (
+        f"<pre>{html.escape(describe_readings(readings))}</pre>"
+        f'<img alt="Each picture, and what the network saw" src="data:image/png;base64,{content}">'
+    )
+
+
+def readings_figure(readings: Readings) -> Figure:
+    """Pairs of original and network input. Of too many, the least confident are drawn."""
+    from .drawing import ORANGE, image_grid
+
+    opened = [reading for reading in readings if reading.thumbnail]
+    title = "Each picture, and what the network saw"
+    if len(opened) > MOST_DRAWN:
+        title += f": the {MOST_DRAWN} least confident of {len(opened):,}"
+        opened = sorted(opened, key=lambda reading: reading.confidence or 0)[:MOST_DRAWN]
+    tiles, captions, colours = [], [], []
+    for reading in opened:
+        seen = None
+        if reading.seen is not None:
+            pixels = reading.seen.transpose(1, 2, 0) if len(reading.seen) == 3 else reading.seen[0]
+            seen = Image.fromarray(pixels)
+        tiles += [_tile(reading.thumbnail), _tile(seen)]
+        name = Path(reading.file).name
+        captions += [name if len(name) <= 13 else f"…{name[-12:]}", _outcome(reading)]
+        colours += ["black", ORANGE if (reading.confidence or 0) < _UNSURE else "black"]
+    images = np.array(tiles).reshape(-1, THUMBNAIL, THUMBNAIL, 3).transpose(0, 3, 1, 2)
+    columns = min(10, max(2, len(tiles)))
+    figure = image_grid(title, images, captions, columns=columns, colours=colours)
+    # One or two pairs would leave no room for the title.
+    figure.set_size_inches(figure.get_size_inches() * max(1, 5 / figure.get_figwidth()))
+    return figure
+
+
+def _tile(picture: Image.Image | None) -> np.ndarray:
+    tile = Image.new("RGB", (THUMBNAIL, THUMBNAIL), _BACKDROP)
+    if picture:
+        inner = THUMBNAIL - 2  # the rest is a frame, which white paper needs
+        scale = inner / max(picture.size)
+        width, height = (max(1, round(side * scale)) for side in picture.size)
+        method = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BICUBIC
+        corner = (THUMBNAIL - width) // 2, (THUMBNAIL - height) // 2
+        tile.paste(picture.resize((width, height), method), corner)
+    return np.asarray(tile)
