@@ -93,6 +93,13 @@ def test_a_tight_crop_is_not_taken_for_ruling(strokes, margin):
     assert_alike(seen(page.crop(tuple(box))), seen(page))
 
 
+def test_a_fat_eight_is_not_a_blot():
+    page = Image.new("L", (200, 150), 255)
+    for top in (30, 65):
+        ImageDraw.Draw(page).ellipse((75, top, 125, top + 50), outline=0, width=20)
+    assert seen(page) is not None
+
+
 def test_a_pencilled_one_is_told_from_darker_rules_and_margin():
     page = Image.new("RGB", (400, 300), (225, 222, 210))
     for y in range(10, 300, 40):

@@ -124,13 +124,16 @@ def _likeness(
         return 0
     near = widened(mark.box, 2)
     own = labels[near] == mark.label
-    if own.sum() > 0.94 * (filled := ndimage.binary_fill_holes(own)).sum():
+    filled = ndimage.binary_fill_holes(own)
+    hole_share = 1 - own.sum() / filled.sum()
+    if hole_share < 0.06:
         own = filled  # pinholes, or the writing on a sheet, would pass for outline
     width = stroke_width(own)
     length = own.sum() / width
     # A round speck has π, as a tiny blurred character nearly has. A whole sheet has 4 to 4.5.
     if length / width < (4.6 if size > side / 8 else 3.5):
-        return 0
+        # With holes it may be a very fat 8, which will do if nothing else is found.
+        return _LEAST_SCORE if hole_share > 0.005 and mark.darkness > 0.3 else 0
     # It has a sharp edge all round. A shadow, or a corner of the table, has not.
     outline = own & ~ndimage.binary_erosion(own)
     sharpness = np.quantile(ndimage.morphological_gradient(grey[near], 3)[outline], 0.25)
@@ -148,7 +151,7 @@ def _gather(main: _Mark, marks: list[_Mark], labels: np.ndarray) -> np.ndarray:
     while waiting:
         box = box_of(strokes)
         size = extent(box)
-        region = widened(box, size // 2)
+        region = widened(box, size)
         within_reach = set(np.unique(labels[region]).tolist())
         if not (near := [mark for mark in waiting if mark.label in within_reach]):
             break
@@ -178,4 +181,4 @@ def _reach(mark: _Mark, box: Box, pen: float, has_room_for_neighbours: bool) -> 
         return 0.06
     is_beside = mark.box[1].start >= box[1].stop or mark.box[1].stop <= box[1].start
     is_as_tall = mark.box[0].stop - mark.box[0].start > 0.7 * size
-    return 0.2 if is_beside and is_as_tall else 0.4
+    return 0.2 if is_beside and is_as_tall else 0.4 * max(1, extent(mark.box) / size)
