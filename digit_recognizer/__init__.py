@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Any
 from .errors import UserError
 
 if TYPE_CHECKING:
-    from .api import blend, compare, cross_validate, evaluate, load, open_run, write_submission
+    from .api import (
+        blend,
+        compare,
+        cross_validate,
+        evaluate,
+        load,
+        open_run,
+        read_handwriting,
+        write_report,
+        write_submission,
+    )
 
 __all__ = [
     "UserError",
@@ -15,6 +25,8 @@ __all__ = [
     "evaluate",
     "load",
     "open_run",
+    "read_handwriting",
+    "write_report",
     "write_submission",
 ]
 

@@ -3,6 +3,7 @@
 Wherever a run is wanted, its name or folder will do as well.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from .datasets.competition import Competition
@@ -10,8 +11,10 @@ from .datasets.loading import load
 from .runs import blending, comparison, evaluation, submitting
 from .runs.comparison import Judgement, Named
 from .runs.evaluation import Evaluation
+from .runs.handwriting import Readings, read_pictures
 from .runs.inference import Predictor
 from .runs.plan import Plan, choose_recipes
+from .runs.review import judge_review
 from .runs.store import Run
 from .runs.submitting import Submission
 from .runs.trainer import Trainer
@@ -58,6 +61,30 @@ def compare(*runs: Named, truth: str | Path | None = None, margin: float = MARGI
 def blend(*runs: Named, run: str | None = None) -> Run:
     """A run that averages these, with equal weights."""
     return blending.blend(comparison.paired_runs(runs), run)
+
+
+def write_report(
+    run: Named | None = None, path: str | Path | None = None, *, review: str | Path | None = None
+) -> Path:
+    """The run's page, by default in its folder. `review` is the CSV saved by its blind review."""
+    from .reporting import report
+
+    judged = evaluate(run)
+    reviewed = None if review is None else judge_review(judged.run, review)
+    return report.write_report(judged, path, review=reviewed)
+
+
+def read_handwriting(
+    run: Named,
+    pictures: str | Path | Iterable[str | Path],
+    *,
+    tta: bool = False,
+    model: ModelSource | None = None,
+    device: str = "auto",
+) -> Readings:
+    """A label and a calibrated confidence for each picture named, or in the folders named."""
+    predictor = Predictor(open_run(run).require_finished(), (model,) if model else (), device)
+    return read_pictures(predictor, pictures, tta=tta)
 
 
 def write_submission(

@@ -180,6 +180,16 @@ def test_dark_ink_on_light_paper_is_augmented_like_light_on_dark():
     torch.testing.assert_close(augmented[0], 255 - augmented[1], atol=1e-3, rtol=0)
 
 
+def test_batch_norm_ends_with_the_statistics_of_plain_training_rows():
+    images, labels = rows(0, 200)
+    classifier, _, _ = fitted(replace(TINY, size=0, crop=0), (images, labels))
+    with torch.no_grad():
+        features = classifier.network[:2]((torch.tensor(images) - images.mean()) / images.std())
+    norm = classifier.network[2]
+    torch.testing.assert_close(norm.running_var, features.var((0, 2, 3)), rtol=1e-3, atol=1e-4)
+    assert norm.momentum == 0.1
+
+
 @pytest.mark.parametrize("flip", [1, -1])
 def test_folding_batch_norm_changes_no_output(flip):
     classifier, _, _ = fitted(replace(TINY, layers="8p,8,pool,16p,avg"), rows(0, 200))

@@ -35,7 +35,7 @@ class Predictor:
             with contextlib.suppress(DamagedFileError):
                 found[run, member] = read_arrays(run.member_path(member, ".tta"))[0]["test"]
         missing = [source for source in self._members() if source not in found]
-        for (run, member), test in self._predict(missing, self.run.competition.test_images, True):
+        for (run, member), test in self._predict(missing, None, True):
             with contextlib.suppress(UserError):  # a read-only run still predicts
                 save_arrays(run.member_path(member, ".tta"), {"test": test}, {})
             found[run, member] = test
@@ -56,10 +56,12 @@ class Predictor:
         return np.sum(means, 0)
 
     def _predict(
-        self, sources: list[_Source], images: np.ndarray, tta: bool
+        self, sources: list[_Source], new_images: np.ndarray | None, tta: bool
     ) -> Iterator[tuple[_Source, np.ndarray]]:
+        """Without new images, the test rows, whose plain pass each member has stored."""
         if not sources:
             return
+        images = self.run.competition.test_images if new_images is None else new_images
         models = map(OwnModel.find, self.models or self.run.models)
         given = {model.identity.split("@")[-1]: model for model in models}
         device, classes = choose_device(self.device), len(self.run.competition.classes)
@@ -73,11 +75,11 @@ class Predictor:
                     f"{self.run.folder} was trained with the model {recipe.model}, and {cause}. "
                     "New predictions need that same source again, as --model (or model=)."
                 )
-            task = Prediction(
-                recipe, model, classes, run.members[member].weights, device, images, tta
-            )
+            trained = run.members[member]
+            plain = trained.test if new_images is None else None
+            task = Prediction(recipe, model, classes, trained.weights, device, images, tta, plain)
             tasks.append(((run, member), task.run))
-            work += len(images) * (recipe.tta_passes if tta else 1)
+            work += len(images) * ((recipe.tta_passes if tta else 1) - (plain is not None))
         jobs = choose_jobs(self.jobs, device, len(tasks), work, images.nbytes)
         with progress(f"Predicting{' with TTA' * tta}", work) as advance:
             yield from run_tasks(tasks, jobs, advance)

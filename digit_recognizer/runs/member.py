@@ -165,6 +165,7 @@ class Prediction:
     device: str
     images: np.ndarray
     tta: bool
+    plain: np.ndarray | None  # its probabilities without TTA, if they are known already
 
     def run(self, advance: Advance) -> np.ndarray:
         from ..training.classifier import Classifier
@@ -173,5 +174,8 @@ class Prediction:
         with isolated(0, self.device):
             classifier = Classifier(self.recipe, self.images.shape[1:], self.classes, self.model)
             classifier.load_weights(self.weights)
-            plain = classifier.to(self.device).predict(self.images, on_batch=advance)
+            classifier.to(self.device)
+            plain = self.plain
+            if plain is None:
+                plain = classifier.predict(self.images, on_batch=advance)
             return classifier.predict_with_tta(self.images, plain, advance) if self.tta else plain

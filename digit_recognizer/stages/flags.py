@@ -40,7 +40,7 @@ def _data(
     return together(
         click.option("--data", metavar="X", help=help_text),
         click.option("--competition", metavar="SLUG", help=competition_help),
-        click.option("--shape", metavar="[CxHxW]", help="Image size, if it is not a grey square."),
+        click.option("--shape", metavar="SIZE", help="Unless a grey square: HxW, CxHxW or HxWxC."),
         click.option("--transpose", is_flag=True, help="The images are stored column by column."),
         click.option("--label-column", metavar="NAME", help="A name, or `first` or `last`."),
     )

@@ -23,7 +23,7 @@ class Classifier(nn.Module):
         self, recipe: Recipe, shape: tuple[int, ...], classes: int, model: OwnModel | None = None
     ) -> None:
         super().__init__()
-        self.recipe = recipe
+        self.recipe, self.classes = recipe, classes
         self.size = (recipe.size, recipe.size) if recipe.size else shape[1:]
         seen = (shape[0], *self.size)
         if model:
@@ -82,27 +82,45 @@ class Classifier(nn.Module):
         """Logits for a random augmentation of each image."""
         return self.network(self._standardised(self.augmented(images)))
 
+    def _inputs(self, images: Tensor, warp: Tensor | None = None) -> Tensor:
+        device = self.mean.device
+        warp = (torch.eye(2, 3) if warp is None else warp).to(device)
+        seen = resample(self._foreground(images.to(device)), warp, self.size, self.view)
+        return self._standardised(seen + self.background)
+
+    @torch.no_grad()
+    def measure_batch_norm(self, images: Tensor) -> None:
+        """Replaces BatchNorm's running statistics with those of these images, unaugmented.
+
+        The running ones come from distorted and mostly hard rows, unlike the rows to be predicted.
+        """
+        norms = [m for m in self.eval().modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+        momenta = [norm.momentum for norm in norms]
+        for norm in norms:
+            norm.train().reset_running_stats()
+            norm.momentum = None  # a plain average over the batches
+        for batch in images.tensor_split(len(images) // 256 or 1):
+            self.network(self._inputs(batch))
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.eval().momentum = momentum
+
     def predict(
         self,
         images: np.ndarray,
         warp: Tensor | None = None,
         on_batch: Callable[[int], None] = lambda images: None,
     ) -> np.ndarray:
-        self.eval()
-        network = self.network
+        network = self.eval().network
         if isinstance(network, LayeredNetwork):
             network = network.for_inference()
-        device = self.mean.device
-        warp = (torch.eye(2, 3) if warp is None else warp).to(device)
         # On a CPU, batches that stay in the cache are the fastest.
-        batches = torch.from_numpy(images).split(128 if device.type == "cpu" else 1024)
+        batches = torch.from_numpy(images).split(128 if self.mean.is_cpu else 1024)
         outputs = []
         with torch.inference_mode():
-            for batch in batches:
-                seen = resample(self._foreground(batch.to(device)), warp, self.size, self.view)
-                outputs.append(network(self._standardised(seen + self.background)).softmax(1))
+            for batch in batches if len(images) else ():
+                outputs.append(network(self._inputs(batch, warp)).softmax(1))
                 on_batch(len(batch))
-        return torch.cat(outputs).cpu().numpy()
+        return torch.cat(outputs or [torch.empty(0, self.classes)]).cpu().numpy()
 
     def predict_with_tta(
         self,

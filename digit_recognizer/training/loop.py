@@ -42,6 +42,7 @@ def fit(
     schedules = [one_cycle(optimizer, recipe, steps * last_epoch) for optimizer in optimizers]
     sampler = Sampler(recipe, len(labels), device)
     batches = sampler.batches()
+    typical_rows = torch.randperm(len(labels), device=device)[: max(2, recipe.bn_rows)]
     history: list[Epoch] = []
     best: tuple[Score, int, dict[str, np.ndarray]] | None = None
 
@@ -62,6 +63,8 @@ def fit(
                 totals += torch.stack([loss, (logits.argmax(1) == targets).float().mean()])
             on_batch(len(rows))
 
+        if recipe.bn_rows and (watch or number == last_epoch):
+            classifier.measure_batch_norm(images[typical_rows])
         mean_loss, accuracy = (totals / steps).tolist()
         weights = classifier.weights()
         if not (math.isfinite(mean_loss) and all(np.isfinite(w).all() for w in weights.values())):

@@ -34,6 +34,7 @@ class Recipe:
     crop: float = _number(0.0, 0, 0.5)
     identity_init: bool = False
     bn_momentum: float = _number(0.1, 1e-4, 1)
+    bn_rows: int = _number(0, 0)
 
     epochs: int = _number(30, 1, 10_000)
     min_steps: int = _number(0, 0, 1_000_000)
@@ -116,13 +117,13 @@ def _typed(key: str, value: object) -> Any:
 
 _QUICK = Recipe(
     name="quick",
-    layers="16k5p,32,32p,48v,dense128",
-    size=20,
+    layers="16k5pv,32v,48v,64sv,dense128",
+    size=22,
     crop=0.005,
     identity_init=True,
-    bn_momentum=0.2,
-    epochs=4,
-    min_steps=200,
+    bn_rows=4096,
+    epochs=5,
+    min_steps=300,
     focus=0.95,
     optimizer="muon",
     lr=0.01,
@@ -137,10 +138,10 @@ _QUICK = Recipe(
 _STANDARD = replace(
     _QUICK,
     name="standard",
-    layers="24k5p,32,32p,64,64,avg,dense128",
+    layers="24k5p,32,48p,64,64v,dense128",
     size=24,
-    epochs=10,
-    min_steps=800,
+    epochs=7,
+    min_steps=600,
 )
 RECIPES = {recipe.name: recipe for recipe in (_QUICK, _STANDARD, Recipe(name="onecycle-cnn"))}
 
