@@ -1,3 +1,6 @@
+import importlib
+import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -83,3 +86,47 @@ def test_a_broken_model_gets_a_message(source, message):
     Path("my_net.py").write_text(source)
     assert message in refusal(*TRAIN, "--model", "my_net.py:build")
     assert not Path("artifacts").exists()
+
+
+def test_layers_from_outside_the_builder_are_refused_as_a_leak():
+    network = in_a_cell(SOURCE)(10)
+    with pytest.raises(dr.UserError, match="reuses layers"):
+        dr.cross_validate(write_competition("data"), model=lambda: network)
+
+
+def test_a_builder_that_fixes_its_seed_still_gives_different_members():
+    seeded = in_a_cell(
+        SOURCE.replace("super().__init__()", "super().__init__(); torch.manual_seed(1)")
+    )
+    run = dr.cross_validate(write_competition("data"), model=seeded, epochs=1, folds=2)
+    assert not np.array_equal(run.members[0, 0].oof, run.members[0, 1].oof)
+    assert eval(run.command, {"dr": dr, "Net": seeded}).name == run.name
+
+
+def test_editing_the_file_changes_no_member_of_a_run_under_way():
+    Path("my_net.py").write_text(SOURCE)
+    model = OwnModel.find("my_net.py:build")
+    Path("my_net.py").write_text(SOURCE.replace("= 16", "= 17"))
+    assert model.build((1, 28, 28), 10).out.in_features == 16
+
+
+def test_the_stored_command_resumes_a_model_in_another_folder():
+    write_competition("data")
+    Path("my nets").mkdir()
+    Path("my nets/net.py").write_text(SOURCE)
+    first = digits(*TRAIN, "--model", "my nets/net.py:build").json
+    assert digits(*shlex.split(dr.open_run().command)[1:], "--json").json == first
+
+
+def test_a_helper_beside_an_imported_model_counts_as_its_source(monkeypatch):
+    library = Path("library").resolve()
+    for folder in (library, Path("notebooks")):
+        folder.mkdir()
+    monkeypatch.chdir("notebooks")
+    monkeypatch.syspath_prepend(library)
+    identities = set()
+    for source in (SOURCE, SOURCE.replace("relu", "sigmoid")):
+        (library / "imported_net.py").write_text(source)
+        identities.add(OwnModel.find(importlib.import_module("imported_net").Net).identity)
+        del sys.modules["imported_net"]
+    assert len(identities) == 2

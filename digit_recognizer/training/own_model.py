@@ -1,65 +1,100 @@
-"""A user's own nn.Module: finding it, building it, and noticing when its source changes."""
+"""A user's own nn.Module, from a file or a notebook."""
 
-import dis
-import functools
-import hashlib
 import inspect
-import pickle
-import runpy
+import random
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..errors import UserError
+from .source_hash import source_hash
 
 if TYPE_CHECKING:
     from torch import nn
 
-ModelSource = str | Callable[..., Any]
+
+@dataclass(frozen=True)
+class ModelFile:
+    """Read once, so that editing the file while members are still to train changes none of them."""
+
+    path: Path
+    name: str
+    text: bytes
+
+    @classmethod
+    def read(cls, source: str) -> "ModelFile":
+        file, _, name = source.rpartition(":")
+        if not Path(file).is_file():
+            raise UserError(f"--model {source}: give a file and a name in it, as my_net.py:build.")
+        return cls(Path(file).resolve(), name, Path(file).read_bytes())
+
+    def builder(self) -> Callable[..., Any]:
+        module, folder = types.ModuleType("own_model"), str(self.path.parent)
+        module.__file__ = str(self.path)
+        sys.modules[module.__name__] = module  # dataclasses look their module up
+        sys.path.insert(0, folder)
+        try:
+            exec(compile(self.text, self.path, "exec"), vars(module))
+        except Exception as error:
+            raise UserError(f"{self.path}: running it fails with {error!r}. Mend it.") from error
+        finally:
+            sys.path.remove(folder)
+            del sys.modules[module.__name__]
+        if not callable(found := vars(module).get(self.name)):
+            raise UserError(f"{self.path}: no function or class {self.name!r}. Check --model.")
+        return found
+
+    def __str__(self) -> str:
+        here = Path.cwd().resolve()
+        path = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
+        return f"{path.as_posix()}:{self.name}"
+
+
+ModelSource = str | ModelFile | Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class OwnModel:
-    source: ModelSource  # "file.py:name", or a class or function
+    source: ModelFile | Callable[..., Any]
     identity: str  # name@hash
 
     @classmethod
     def find(cls, source: ModelSource) -> "OwnModel":
-        if isinstance(source, str):
-            path, name = _file_and_name(source)
-            code = [path.read_bytes().replace(b"\r\n", b"\n")]
-            # The file's own text is not enough: it may import layers from a file beside it.
-            code += _fingerprint(_defined_in(path, name), set(), path.parent.resolve())
-            source, label = f"{path.resolve()}:{name}", f"{path.name}:{name}"
-        elif hasattr(source, "state_dict") and not isinstance(source, type):
+        source = ModelFile.read(source) if isinstance(source, str) else source
+        if isinstance(source, ModelFile):
+            return cls(
+                source, f"{source}@{source_hash(source.builder(), source.path, source.text)}"
+            )
+        if hasattr(source, "state_dict") and not isinstance(source, type):
             raise UserError(
                 "model= got a built network, but each member needs fresh weights. "
                 "Pass its class, or a function that builds one."
             )
-        else:
-            code = list(_fingerprint(source, set(), Path.cwd()))
-            label = getattr(getattr(source, "func", source), "__name__", "model")
-        return cls(source, f"{label}@{hashlib.sha256(b'|'.join(code)).hexdigest()[:12]}")
+        name = getattr(getattr(source, "func", source), "__name__", "model")
+        return cls(source, f"{name}@{source_hash(source)}")
+
+    def _call(self, shape: tuple[int, ...], classes: int) -> "nn.Module":
+        builder = self.source.builder() if isinstance(self.source, ModelFile) else self.source
+        known = {
+            "shape": shape,
+            "classes": classes,
+            "in_channels": shape[0],
+            "num_classes": classes,
+        }
+        wanted = inspect.signature(builder).parameters
+        return builder(**{name: value for name, value in known.items() if name in wanted}).cpu()
 
     def build(self, shape: tuple[int, ...], classes: int) -> "nn.Module":
         import torch
 
-        source = self.source
-        builder = _defined_in(*_file_and_name(source)) if isinstance(source, str) else source
-        offered = dict(zip(("channels", "height", "width"), shape, strict=True))
-        offered |= {"classes": classes, "num_classes": classes, "in_channels": shape[0]}
-        known: dict[str, object] = {**offered, "shape": shape}
-        # `width` and `channels` with a default are most likely the network's own settings.
-        arguments = {
-            name: known[name]
-            for name, parameter in inspect.signature(builder).parameters.items()
-            if name in known and (parameter.default is parameter.empty or "classes" in name)
-        }
+        next_seed = random.getrandbits(32)
         try:
-            network = builder(**arguments)
+            network, twin = self._call(shape, classes), self._call(shape, classes)
             with torch.no_grad():  # this also gives lazy layers their size
                 output = tuple(network.eval()(torch.zeros(2, *shape)).shape)
         except Exception as error:
@@ -67,93 +102,19 @@ class OwnModel:
                 f"The model {self.identity} fails on images of {shape}: {error!r}. It must build "
                 "an nn.Module, and can ask for the arguments `shape` and `classes`."
             ) from error
+        # Code that fixes its own seed would otherwise give every member the same random stream.
+        for seed in (torch.manual_seed, np.random.seed, random.seed):
+            seed(next_seed)
+        if set(network.parameters()) & set(twin.parameters()):
+            raise UserError(
+                f"The model {self.identity} reuses layers that exist outside it, so a member would "
+                "start from weights that have seen its held-out rows. Create all layers inside it."
+            )
         if output != (2, classes):
             raise UserError(
                 f"The model {self.identity} turns 2 images into {output}. "
                 f"It must return one logit a class: (2, {classes})."
             )
+        if not list(network.parameters()):
+            raise UserError(f"The model {self.identity} has no weights to train. Add a layer.")
         return network
-
-
-def _file_and_name(source: str) -> tuple[Path, str]:
-    file, _, name = source.rpartition(":")
-    if not Path(file).is_file():
-        raise UserError(f"--model {source}: give a file and a name in it, as my_net.py:build.")
-    return Path(file), name
-
-
-def _defined_in(path: Path, name: str) -> Callable[..., Any]:
-    import torch
-
-    folder = str(path.parent.resolve())
-    sys.path.insert(0, folder)
-    try:
-        # A torch.manual_seed() in the file would otherwise give every member the same stream.
-        with torch.random.fork_rng(devices=[]):
-            defined = runpy.run_path(str(path), run_name="own_model")
-    except Exception as error:
-        raise UserError(f"{path}: running it fails with {error!r}. Mend the file.") from error
-    finally:
-        sys.path.remove(folder)
-    if not callable(defined.get(name)):
-        raise UserError(f"{path}: it defines no function or class {name!r}. Check --model.")
-    return defined[name]
-
-
-def _is_users(thing: object, folder: Path) -> bool:
-    """Defined in a notebook, a script or a file under `folder`, and not in an installed package."""
-    module = thing if inspect.ismodule(thing) else sys.modules.get(getattr(thing, "__module__", ""))
-    if module is None or module.__name__ == "__main__":
-        return True
-    file = Path(getattr(module, "__file__", None) or "/site-packages").resolve()
-    is_ours = module.__name__.startswith("digit_recognizer")
-    return not is_ours and "site-packages" not in file.parts and file.is_relative_to(folder)
-
-
-def _fingerprint(thing: Any, seen: set[int], folder: Path) -> Iterator[bytes]:
-    """All the user's code and values that `thing` reaches. A notebook's class has no file."""
-    inner: list[Any] = []
-    if isinstance(thing, types.CodeType):
-        yield thing.co_code + repr(thing.co_names).encode()
-        inner = list(thing.co_consts)
-    elif isinstance(thing, functools.partial):
-        inner = [thing.func, thing.args, thing.keywords]
-    elif isinstance(thing, list | tuple | dict | set | frozenset):
-        inner = list(thing.items() if isinstance(thing, dict) else thing)
-        inner = sorted(inner, key=repr) if isinstance(thing, set | frozenset) else inner
-    elif isinstance(thing, staticmethod | classmethod | property):
-        inner = [thing.fget if isinstance(thing, property) else thing.__func__]
-    elif isinstance(thing, type | types.FunctionType | types.ModuleType):
-        yield thing.__name__.encode()
-        if id(thing) not in seen and (not seen or _is_users(thing, folder)):
-            seen.add(id(thing))
-            inner = _parts(thing)
-    elif hasattr(thing, "state_dict"):  # a network: its pickle would hold memory addresses
-        yield repr(thing).encode()
-        inner = [tensor.cpu().numpy() for tensor in thing.state_dict().values()]
-    elif hasattr(thing, "detach"):
-        inner = [thing.detach().cpu().numpy()]
-    elif _is_users(type(thing), folder) and hasattr(thing, "__dict__"):
-        inner = [type(thing), vars(thing)]
-    else:
-        try:
-            yield pickle.dumps(thing, 4)
-        except (pickle.PicklingError, TypeError, AttributeError):
-            yield type(thing).__name__.encode()
-    for part in inner:
-        yield from _fingerprint(part, seen, folder)
-
-
-def _parts(thing: type | types.FunctionType | types.ModuleType) -> list[Any]:
-    if not isinstance(thing, types.FunctionType):
-        own = [v for k, v in vars(thing).items() if inspect.isfunction(v) or k[:2] != "__"]
-        return [*getattr(thing, "__bases__", ()), *own]
-
-    def names(code: types.CodeType) -> list[str]:
-        nested = [c for c in code.co_consts if isinstance(c, types.CodeType)]
-        loaded = [i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"]
-        return loaded + [name for c in nested for name in names(c)]
-
-    used = [thing.__globals__[n] for n in names(thing.__code__) if n in thing.__globals__]
-    captured = [cell.cell_contents for cell in thing.__closure__ or ()]
-    return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *used, *captured]
