@@ -17,7 +17,7 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 
 REQUIREMENT = {"demo": ".", "test": ".[dev]"}
 STEPS = {
-    "demo": ["digit_recognizer run --data demo"],
+    "demo": ["digit_recognizer run --data demo --device cpu"],
     "test": ["ruff check .", "ruff format --check .", "mypy", "pytest -q -n auto --maxprocesses 4"],
 }
 
@@ -43,6 +43,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("task", choices=STEPS)
     task = parser.parse_args().task
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"This is Python {sys.version.split()[0]}. Run it with Python 3.11 or later.")
     install(REQUIREMENT[task])
     for step in STEPS[task]:
         run_module(step.split())

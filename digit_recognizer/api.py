@@ -3,6 +3,7 @@
 Wherever a run is wanted, its name or folder will do as well.
 """
 
+import operator
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def cross_validate(
     competition = data if isinstance(data, Competition) else load(data)
     own = None if model is None else OwnModel.find(model)
     (chosen,) = choose_recipes(competition, [recipe] if recipe else [], settings.items(), own)
-    plan = Plan(chosen, "cv", folds, seed, seeds)
+    plan = Plan(chosen, "cv", *map(operator.index, (folds, seed, seeds)))
     (trained,) = Trainer(competition, [plan], run, own, device, jobs).train()
     return trained
 

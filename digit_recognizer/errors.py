@@ -1,5 +1,9 @@
-"""The one exception that means "fix your input", as opposed to a bug."""
+"""Exceptions that mean "fix your input", as opposed to a bug."""
 
 
 class UserError(Exception):
     """Its message names the file, the place, the cause and the fix. Commands exit with status 2."""
+
+
+class DivergedError(UserError):
+    """A training whose loss is no longer a number."""

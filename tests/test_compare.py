@@ -111,3 +111,19 @@ def test_a_blend_is_the_equal_average_and_every_stage_takes_it(trained):
     np.testing.assert_allclose(Predictor(blend).test_probabilities(tta=True), test, atol=1e-6)
     judged = digits("evaluate-cv", "--run", "both", "--write-submission", "--json").json
     assert (judged["members"], judged["oof_accuracy"]) == (15, result["oof_accuracy"])
+
+
+def test_a_blend_is_judged_against_each_parts_whole_ensemble(trained):
+    train("again", "--seed", 1)
+    for found in digits("blend", "tiny", "again", "--json").json["comparisons"]:
+        assert found["test"] == "exact McNemar"
+        assert found["difference"] == (found["fixed"] - found["broken"]) / 300
+
+
+def test_a_sweep_goes_on_past_a_run_that_diverges():
+    write_competition("data")
+    rates = [word for lr in (0.01, 0.02, 1e30) for word in ("--set", f"lr={lr}")]
+    said = digits("train-cv", *TINY, "--folds", 2, *rates).stdout
+    assert "turned NaN" in said and "lr=0.02" in said and "seed-aware" in said
+    assert dr.open_run().plan.recipe.lr == 0.02
+    assert "NaN in epoch 1" in refusal("train-cv", *TINY, *rates[-2:])

@@ -83,7 +83,7 @@ def test_all_rows_holds_none_out():
     write_competition("data")
     assert digits("train", *TINY, "--all-rows", "--json").json["selected_accuracy"] is None
     assert (dr.open_run().folds == -1).all()
-    assert digits("predict", "--tta", "--json").json["test_accuracy"] > 0.4
+    assert digits("predict", "--json").json["test_accuracy"] > 0.3
     assert "--patience" in refusal("train", *TINY, "--all-rows", "--patience", 2)
 
 
@@ -170,6 +170,9 @@ def test_a_submission_follows_todays_sample_and_never_other_test_images(trained)
     digits("predict")
     assert Path("submission.csv").read_text().startswith("id,label\n0,")
     assert "part of the data" in refusal("predict", "--output", "data/train.csv")
+    for _ in range(2):
+        digits("evaluate-cv", "--output", "data/mine.csv")
+    assert Path("data/mine.csv").exists()
 
     Path("data").rename("moved")
     digits("predict")

@@ -94,7 +94,8 @@ def test_recipe_test_on_a_case_worked_by_hand():
     freedom = 4 * (variance / between_seeds) ** 2
     reach = stats.t.ppf(0.975, freedom) * variance**0.5
     assert result.interval == pytest.approx(((5 - reach) / 100, (5 + reach) / 100))
-    assert result.p == pytest.approx(2 * stats.t.sf(5 / variance**0.5, freedom))
+    # Only ten rows differ, each by a half, which is then the continuity correction.
+    assert result.p == pytest.approx(2 * stats.t.sf((5 - 0.5) / variance**0.5, freedom))
     assert result.verdict == "inconclusive"
 
 
@@ -111,3 +112,11 @@ def test_simulated_seed_luck_fools_mcnemar_and_not_the_recipe_test():
     assert plain > 0.2 * pairs
     real = [World().pair(generator, spread=0.0002, gain=0.001)[0] for _ in range(40)]
     assert sum(c.verdict == "better" for c in real) >= 36
+
+
+@pytest.mark.parametrize(("fixed", "broken"), [(4, 0), (5, 0), (7, 1), (9, 2), (9, 0), (18, 5)])
+def test_with_few_flips_the_recipe_test_is_no_bolder_than_the_exact_one(fixed, broken):
+    a, b = np.ones((2, 2, 4000), bool)
+    a[:, :fixed] = b[:, fixed : fixed + broken] = False
+    result = compare_recipes(a, b, np.arange(4000) % 5)
+    assert result.verdict == judged(fixed, broken, 4000).verdict

@@ -28,7 +28,7 @@ def rows(start, stop):
 
 def fitted(recipe, train, watch=None):
     with isolated(0, "cpu"):
-        classifier = Classifier(recipe, (1, 28, 28), 10)
+        classifier = Classifier(recipe, (1, 28, 28), 10).on("cpu")
         classifier.adapt_to(train[0])
         return classifier, *loop.fit(classifier, train, watch)
 
@@ -124,7 +124,7 @@ def test_one_cycle_spans_any_number_of_steps(steps):
 
 
 def test_a_loss_that_turns_nan_stops():
-    with pytest.raises(UserError, match=r"NaN in epoch 1.*--set lr="):
+    with pytest.raises(UserError, match=r"NaN in epoch 1.*--set a lower lr"):
         fitted(replace(TINY, lr=1e30), rows(0, 300))
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..stats import ALPHA
 from .json_values import comparison_json
 from .progress import duration
 from .sentences import comparison_cells, counted, table
@@ -20,24 +19,19 @@ if TYPE_CHECKING:
 FLIPS_SHOWN = 20
 
 
-def _what_differs(side: Side, first: Side) -> str:
-    if side.run is None or first.run is None:
+def _recipe(side: Side) -> str:
+    if side.run is None:
         return ""
     if side.run.parts:
         return f"blend of {len(side.run.parts)}"
-    recipe, other = side.run.plan.recipe, first.run.plan.recipe
-    if side is first or recipe.name != other.name:
-        return recipe.name
-    settings = recipe.settings(unlike=other)
-    if "model" in settings:
-        return recipe.model or recipe.name
-    if "epochs" in settings:
-        settings.pop("min_steps", None)
-    return " ".join(f"{key}={value}" for key, value in settings.items()) or "the same recipe"
+    plan = side.run.plan
+    base, changes = plan.recipe.origin()
+    words = [base, plan.recipe.model, *(f"{key}={value}" for key, value in changes.items())]
+    return " ".join(filter(None, words)) + f", seed {plan.seed}" * bool(plan.seed)
 
 
 def _tied_with_best(judgement: Judgement) -> list[bool]:
-    return [True] + [comparison.p >= ALPHA for comparison in judgement.comparisons]
+    return [True] + [comparison.verdict != "worse" for comparison in judgement.comparisons]
 
 
 def describe_judgement(judgement: Judgement) -> str:
@@ -47,7 +41,7 @@ def describe_judgement(judgement: Judgement) -> str:
             side.name,
             str(side.accuracy),
             "" if side.seconds is None else duration(side.seconds),
-            _what_differs(side, sides[0]),
+            _recipe(side),
         ]
         for side in sides
     ]
@@ -72,7 +66,7 @@ def describe_judgement(judgement: Judgement) -> str:
         lines.append(
             f"This judges {caveat}. Choose by OOF, not by an answer key."
             if judgement.truth
-            else f"Where a run has one seed, this judges {caveat}. Train it with --seeds 2."
+            else f"For a blend, or a run with one seed, this judges {caveat}."
         )
     return "\n".join(lines + [f"Left out {reason}." for reason in judgement.left_out])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from ..stats import ALPHA
 from ..stats.accuracy import Accuracy, commonest_confusions
 from .progress import duration
 
@@ -40,7 +41,10 @@ def verdict(comparison: Comparison) -> str:
     if comparison.verdict == "equivalent":
         return f"equivalent within ±{100 * comparison.margin:g} pp"
     if comparison.verdict == "inconclusive":
-        return f"inconclusive: could see {100 * comparison.smallest_visible:.2f} pp or more"
+        visible = f"could see {100 * comparison.smallest_visible:.2f} pp or more"
+        if comparison.unadjusted_p < ALPHA:
+            return f"inconclusive once adjusted: alone it {visible}"
+        return f"inconclusive: {visible}"
     return comparison.verdict
 
 

@@ -30,7 +30,7 @@ class Side:
     predicted: np.ndarray  # as text
     correct: np.ndarray
     run: Run | None = None
-    correct_by_seed: np.ndarray | None = None
+    correct_by_seed: np.ndarray | None = None  # given where seeds can speak for a recipe
 
     @property
     def accuracy(self) -> Accuracy:
@@ -104,10 +104,11 @@ def _oof_sides(runs: Sequence[Run]) -> tuple[list[Side], np.ndarray]:
     names = runs[0].competition.names
     sides = []
     for run in runs:
-        predicted, by_seed = run.oof.argmax(1), run.oof_by_seed().argmax(2)
-        sides.append(
-            Side(run.name, names(predicted), predicted == run.labels, run, by_seed == run.labels)
-        )
+        predicted, by_seed = run.oof.argmax(1), None
+        # One seed of a blend is an ensemble already, and would beat single members by that alone.
+        if run.plan.seeds > 1 and not run.parts:
+            by_seed = run.oof_by_seed().argmax(2) == run.labels
+        sides.append(Side(run.name, names(predicted), predicted == run.labels, run, by_seed))
     return sides, names(runs[0].labels)
 
 
@@ -133,7 +134,7 @@ def _test_side(named: Named, truth: Answers) -> Side:
 def _judge(pairs: Sequence[tuple[Side, Side]], margin: float) -> list[Comparison]:
     def judge(a: Side, b: Side) -> Comparison:
         name, seeds_a, seeds_b = f"{b.name} vs {a.name}", a.correct_by_seed, b.correct_by_seed
-        if a.run is None or seeds_a is None or seeds_b is None or 1 in (len(seeds_a), len(seeds_b)):
+        if a.run is None or seeds_a is None or seeds_b is None:
             return compare_predictions(a.correct, b.correct, name=name, margin=margin)
         counts = flips(a.correct, b.correct)
         return compare_recipes(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..datasets.competition import Competition
+from ..errors import DivergedError
 from ..training.own_model import OwnModel
 from ..training.recipe import Recipe
 from .folds import SPLIT_FOLDS, assign_folds
@@ -47,6 +48,11 @@ class Split:
         rows, epochs = len(self.train), recipe.epochs_for(len(self.train))
         trained = epochs * recipe.steps_an_epoch(rows) * min(recipe.batch_size, rows)
         return trained, recipe.tta_passes * len(self.held_out) + test_rows
+
+    def checks(self, recipe: Recipe) -> int:
+        """Forward passes between epochs. One that measures BatchNorm costs about two."""
+        times = recipe.epochs_for(len(self.train)) if len(self.watch) else 1
+        return times * (len(self.watch) + 2 * min(recipe.bn_rows, len(self.train)))
 
 
 @dataclass(frozen=True)
@@ -92,9 +98,16 @@ class Assignment:
         images = self.train[0]
         classifier = Classifier(self.recipe, images.shape[1:], self.classes, self.model)
         classifier.adapt_to(images)
-        return classifier.to(self.device)
+        return classifier.on(self.device)
 
-    def run(self, advance: Advance) -> Member:
+    def run(self, advance: Advance) -> Member | DivergedError:
+        """Divergence is returned, so that it does not stop the other runs of a sweep."""
+        try:
+            return self._train(advance)
+        except DivergedError as error:
+            return error
+
+    def _train(self, advance: Advance) -> Member:
         from ..training.isolation import isolated
         from ..training.loop import fit
 
@@ -174,7 +187,7 @@ class Prediction:
         with isolated(0, self.device):
             classifier = Classifier(self.recipe, self.images.shape[1:], self.classes, self.model)
             classifier.load_weights(self.weights)
-            classifier.to(self.device)
+            classifier.on(self.device)
             plain = self.plain
             if plain is None:
                 plain = classifier.predict(self.images, on_batch=advance)

@@ -5,7 +5,7 @@ import itertools
 import json
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from ..datasets.competition import Competition
 from ..errors import UserError
 from ..training.own_model import OwnModel
-from ..training.recipe import RECIPES, Recipe, named_recipe
+from ..training.recipe import Recipe, named_recipe
 
 Kind = Literal["cv", "split", "all-rows"]
 MOST_MEMBERS = 1_000
@@ -59,26 +59,26 @@ class Plan:
         return f"{self.recipe.name}-{self.kind}-{digest[:6]}"
 
     def command(self, competition: Competition, name: str) -> str:
-        """The command that trains, or resumes, this plan."""
+        """The command that trains, or resumes, this plan; Python, if its model has no file."""
+        base, changes = self.recipe.origin()
+        model = self.recipe.model.rpartition("@")[0]
+        split = {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
+        options = {"recipe": base, **split, "seed": self.seed, "run": name}
+        reading = {key: value for key, value in json.loads(competition.reading).items() if value}
+        if model and ":" not in model:
+
+            def keywords(values: dict) -> str:
+                return "".join(f", {key}={value!r}" for key, value in values.items())
+
+            data = f"dr.load({competition.source!r}{keywords(reading)})"
+            return f"dr.cross_validate({data}, model={model}{keywords(options | changes)})"
         words = ["digits", "train-cv" if self.kind == "cv" else "train"]
-        words += ["--data", competition.source]
-        for option, value in json.loads(competition.reading).items():
-            flag = "--" + option.replace("_", "-")
-            words += [flag] if value is True else [flag, value] if value else []
-        base = RECIPES.get(self.recipe.name, RECIPES["onecycle-cnn"])
-        settings = self.recipe.settings(unlike=base)
-        if "epochs" in settings:
-            settings["min_steps"] = self.recipe.min_steps
-            if not self.recipe.min_steps:
-                del settings["min_steps"]
-        words += ["--recipe", base.name]
-        if model := settings.pop("model", ""):
-            words += ["--model", model.rpartition("@")[0]]
-        words += [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
-        if self.kind == "cv":
-            words += ["--folds", str(self.folds), "--seeds", str(self.seeds)]
-        words += ["--all-rows"] * (self.kind == "all-rows") + ["--seed", str(self.seed)]
-        return shlex.join([*words, "--run", name])
+        flags = {"data": competition.source, **reading, **options, "model": model}
+        for flag, value in (flags | {"all_rows": self.kind == "all-rows"}).items():
+            if value is not False and value != "":
+                words += ["--" + flag.replace("_", "-")] + [str(value)] * (value is not True)
+        words += [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
+        return shlex.join(words)
 
 
 def choose_recipes(
@@ -97,8 +97,7 @@ def choose_recipes(
     for name in names or ["quick" if competition.source == "demo" else "standard"]:
         base = name if isinstance(name, Recipe) else named_recipe(name)
         if model:
-            # A user's network is written for the images as they are.
-            base = replace(base, model=model.identity, layers=Recipe.layers, size=0, crop=0.0)
+            base = base.with_model(model.identity)
         for combination in itertools.product(*values.values()):
             recipes.append(base.changed(dict(zip(values, combination, strict=True))))
     return list(dict.fromkeys(recipes))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..datasets.competition import Competition
+from ..datasets.discovery import find_files
 from ..datasets.loading import reloaded
 from ..datasets.submissions import submission_bytes
 from ..errors import UserError
@@ -46,7 +47,12 @@ def key_accuracy(
     predictor: Predictor, *, tta: bool, data: Competition | None = None
 ) -> Accuracy | None:
     """The submission's accuracy, where there is an answer key and the test rows are unseen."""
-    competition = current_data(predictor.run, data) if data else predictor.run.competition
+    try:
+        competition = current_data(predictor.run, data)
+    except UserError:
+        if data:
+            raise
+        competition = predictor.run.competition  # its folder holds other data by now
     if competition.answers is None or competition.trains_on_test:
         return None
     try:
@@ -62,16 +68,23 @@ def kept_copy(run: Run, content: bytes) -> Path:
     return run.folder / "submissions" / f"{hashlib.sha256(content).hexdigest()[:12]}.csv"
 
 
+def _is_input(path: Path, competition: Competition) -> bool:
+    try:
+        files = vars(find_files(Path(competition.source))).values()
+    except UserError:  # practice data, or files that have gone
+        return False
+    # A file inside a zip has the zip's path before its own.
+    return any(Path(str(file)).resolve().is_relative_to(path.resolve()) for file in files if file)
+
+
 def write_submission(
     predictor: Predictor, path: Path, *, tta: bool, reason: str, data: Competition | None = None
 ) -> Submission:
     run = predictor.run.require_finished()
     competition = current_data(run, data)
     competition.require_honest_test()
-    source = Path(competition.source)
-    is_input = source in (path.resolve(), path.resolve().parent) and path.exists()
-    if is_input and not path.name.lower().startswith("submission"):
-        raise UserError(f"{path} is part of the data, and would be lost. Give another --output.")
+    if path.is_dir() or (path.exists() and _is_input(path, competition)):
+        raise UserError(f"{path} is part of the data, or a folder. Give another --output.")
     predicted = predictor.test_probabilities(tta=tta).argmax(1)
     content = submission_bytes(competition, predicted)
     write_atomically(path, content)

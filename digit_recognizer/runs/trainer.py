@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,14 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from ..datasets.competition import Competition
-from ..errors import UserError
+from ..errors import DivergedError, UserError
 from ..reporting.progress import note, progress
 from ..stats.accuracy import Accuracy
 from ..training.device import choose_device, describe_device
 from ..training.own_model import OwnModel
 from .folds import SPLIT_FOLDS, assign_folds, require_enough_rows
 from .member import TRAINING_COST, Assignment, Split
-from .member_file import Member
 from .plan import MemberId, Plan
 from .store import Run, locked
 from .workers import choose_jobs, run_tasks
@@ -79,6 +78,8 @@ class Trainer:
                 note(f"Run {run.name}: {done} of {len(run.plan.members)} members are trained.")
             if tasks:
                 self._train_members(tasks)
+            if runs[-1].missing():  # it diverged
+                remember([run for run in runs if not run.missing()][-1])
         return runs
 
     def estimate(self) -> Estimate:
@@ -96,9 +97,7 @@ class Trainer:
             start_up = start_up or time.perf_counter() - start - timed
             for task in group:
                 trained, predicted = self._work(task)
-                predicted += len(task.split.watch) * task.plan.recipe.epochs_for(
-                    len(task.split.train)
-                )
+                predicted += task.split.checks(task.plan.recipe)
                 costs.append(
                     trained * statistics.mean(pace.trained_image for pace in paces)
                     + predicted * statistics.mean(pace.predicted_image for pace in paces)
@@ -179,9 +178,8 @@ class Trainer:
 
     def _train_members(self, tasks: list[_Task]) -> None:
         jobs = self._jobs(tasks)
-        queue: Iterator[tuple[_Task, Callable[..., Member]]] = (
-            (task, self._assignment(task).run) for task in tasks
-        )
+        diverged: set[Path] = set()
+        queue = ((t, self._assignment(t).run) for t in tasks if t.folder not in diverged)
         title = f"Training {len(tasks)} on {self.device}, {jobs} at a time"
         with (
             progress(title, self._total_work(tasks)) as advance,
@@ -189,6 +187,13 @@ class Trainer:
         ):
             for task, member in results:
                 run = Run(task.folder)
+                if isinstance(member, DivergedError):
+                    diverged.add(task.folder)
+                    message = f"{run.name} {task.member}: {member}"
+                    if len(diverged) == len(self.plans):
+                        raise DivergedError(message)
+                    note(f"{message} The sweep goes on without this run.")
+                    continue
                 run.member_path(task.member, ".tta").unlink(missing_ok=True)
                 member.save(run.member_path(task.member))
                 line = f"{run.name} {task.member} saved after {member.seconds:.0f} s"

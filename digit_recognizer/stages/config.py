@@ -5,7 +5,7 @@ import click
 from .command import Stage
 
 
-def check_device() -> dict:
+def check_device(chosen: str | None = None) -> dict:
     from ..training.device import diagnose, probe
 
     hardware = probe()
@@ -13,9 +13,11 @@ def check_device() -> dict:
     build = f"built for CUDA {hardware.cuda_build}" if hardware.cuda_build else "without CUDA"
     print(f"torch {hardware.torch_version}, {build}. {found.reason}")
     if found.fix:
-        print(f"Fix: {found.fix}\nUntil then, training stops unless given --device cpu.")
+        print(f"Fix: {found.fix}")
+    if found.fix and not chosen:
+        print("Until then, training stops unless given --device cpu.")
     else:
-        print(f"Training will use: {found.device}")
+        print(f"Training will use: {chosen or found.device}")
     return asdict(found) | {"hardware": asdict(hardware)}
 
 

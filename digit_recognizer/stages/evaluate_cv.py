@@ -97,6 +97,8 @@ def judge(
 @flags.trained_run
 def command(write_submission: bool, output: str, export: bool, **given: Any) -> dict:
     """Judge a cross-validation: accuracy, TTA, ensembling, errors, labels."""
+    output_source = click.get_current_context().get_parameter_source("output")
+    write_submission |= output_source is click.core.ParameterSource.COMMANDLINE
     return judge(
         flags.predictor_from(given, cross_validation=True),
         flags.competition_from(given) if given["data"] else None,

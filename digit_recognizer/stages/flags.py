@@ -99,7 +99,13 @@ margin = click.option(
 
 
 def output(default: str) -> Decorator:
-    return click.option("--output", default=default, show_default=True, help="The submission.")
+    return click.option(
+        "--output",
+        type=click.Path(dir_okay=False),
+        default=default,
+        show_default=True,
+        help="The submission.",
+    )
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def command(output: str, tta: bool | None, margin: float, **given: Any) -> dict:
     if has_test:
         competition.require_honest_test()  # now, and not after the training
     print("== config")
-    check_device()
+    check_device(trainer.device)
     print("\n== data")
     show_data(competition, trainer.plans[0].recipe)
     print("\n== eda")

@@ -22,11 +22,15 @@ def command(estimate_only: bool, margin: float, **given: Any) -> dict:
     trainer = flags.trainer_from(given, flags.competition_from(given), "cv", sweep=True)
     if estimate_only:
         return estimate(trainer)
-    runs = trainer.train()
+    trained = trainer.train()
+    runs = [run for run in trained if not run.missing()]
+    if diverged := [run.name for run in trained if run not in runs]:
+        print(f"Left out, as their loss turned NaN: {', '.join(diverged)}")
     if len(runs) > 1:
         from ..runs.comparison import compare
 
-        return {"runs": [run.name for run in runs]} | show_judgement(compare(runs, margin=margin))
+        result = {"runs": [run.name for run in runs], "diverged": diverged}
+        return result | show_judgement(compare(runs, margin=margin))
     (run,) = runs
     print(f"{run}\nNext: evaluate_cv.py --write-submission")
     return {"run": run.name, "oof_accuracy": run.oof_accuracy.value, "seconds": run.seconds}

@@ -14,6 +14,7 @@ from .paired import DETECTABLE_ERRORS, Comparison
 # Rows that show no difference at all do not prove that there is none. With this much variance
 # the interval is then as wide as Tango's.
 LEAST_VARIANCE = stats.norm.ppf(1 - ALPHA / 2) ** 2
+FEW_ROWS = 25
 
 
 def compare_recipes(
@@ -51,7 +52,9 @@ def compare_recipes(
         reach = float(stats.t.ppf((1 + level) / 2, freedom)) * error
         return max((total - reach) / rows, -1), min((total + reach) / rows, 1)
 
-    p = float(2 * stats.t.sf(abs(total) / error, freedom))
+    # With few rows that differ, the sum moves in steps, and the plain tail is too thin.
+    continuity = np.abs(gains).max() if np.count_nonzero(gains) < FEW_ROWS else 0
+    p = float(2 * stats.t.sf(max(abs(total) - continuity, 0) / error, freedom))
     return Comparison(
         name=name,
         test="seed-aware",

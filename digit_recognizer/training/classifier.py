@@ -26,16 +26,19 @@ class Classifier(nn.Module):
         self.recipe, self.classes = recipe, classes
         self.size = (recipe.size, recipe.size) if recipe.size else shape[1:]
         seen = (shape[0], *self.size)
-        if model:
-            # Users' networks may call .view(), which the faster channels-last layout breaks.
-            self.layout, self.network = torch.contiguous_format, model.build(seen, classes)
-        else:
-            self.layout, self.network = torch.channels_last, build_network(recipe, seen, classes)
-            self.network.to(memory_format=self.layout)
+        self.network = model.build(seen, classes) if model else build_network(recipe, seen, classes)
+        self.layout = torch.contiguous_format
         self.register_buffer("background", torch.zeros(shape[0], 1, 1))
         self.register_buffer("mean", torch.zeros(shape[0], 1, 1))
         self.register_buffer("deviation", torch.ones(shape[0], 1, 1))
         self.register_buffer("view", torch.ones(2))
+
+    def on(self, device: str) -> "Classifier":
+        # Channels-last is faster on a CPU, but breaks the .view() that users' networks may call.
+        if device == "cpu" and isinstance(self.network, LayeredNetwork):
+            self.layout = torch.channels_last
+            self.network.to(memory_format=self.layout)
+        return self.to(device)
 
     def adapt_to(self, images: np.ndarray) -> None:
         """Takes the normalisation and the crop from the training images, and from no others."""
@@ -64,10 +67,8 @@ class Classifier(nn.Module):
         floats = images - self.background
         # Resampling skips pixels when it shrinks by more than half, so average them first.
         sides = zip(images.shape[2:], self.size, strict=True)
-        height, width = (have // max(1, have // want) for have, want in sides)
-        if (height, width) == images.shape[2:]:
-            return floats
-        return F.interpolate(floats, (height, width), mode="bilinear", antialias=True)
+        factors = [max(1, have // want) for have, want in sides]
+        return floats if max(factors) == 1 else F.avg_pool2d(floats, factors)
 
     def augmented(self, images: Tensor) -> Tensor:
         return (

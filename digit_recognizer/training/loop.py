@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from ..errors import UserError
+from ..errors import DivergedError
 from .classifier import Classifier
 from .history import Epoch, Score
 from .optimizers import build_optimizers, cool_down, one_cycle
@@ -68,10 +68,8 @@ def fit(
         mean_loss, accuracy = (totals / steps).tolist()
         weights = classifier.weights()
         if not (math.isfinite(mean_loss) and all(np.isfinite(w).all() for w in weights.values())):
-            raise UserError(
-                f"The loss turned NaN in epoch {number}, so this member was not saved. "
-                f"Lower the learning rate: --set lr={min(recipe.lr / 10, 0.003):g}"
-            )
+            rates = "lr or muon_lr" if recipe.optimizer == "muon" else "lr"
+            raise DivergedError(f"The loss turned NaN in epoch {number}. --set a lower {rates}.")
         if watch is None:
             history.append(Epoch(number, rate, mean_loss, accuracy))
             continue

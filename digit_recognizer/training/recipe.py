@@ -83,6 +83,21 @@ class Recipe:
         names = [f.name for f in fields(self) if f.compare]
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(other, n)}
 
+    def with_model(self, identity: str) -> "Recipe":
+        """A user's network is written for the images as they are, neither resized nor cropped."""
+        return replace(self, model=identity, layers=Recipe.layers, size=0, crop=0.0)
+
+    def origin(self) -> tuple[str, dict[str, Any]]:
+        """A named recipe, and the settings that turn it into this one."""
+        base = RECIPES.get(self.name, RECIPES["onecycle-cnn"])
+        changes = self.settings(unlike=base.with_model(self.model) if self.model else base)
+        if "epochs" in changes:
+            changes["min_steps"] = self.min_steps
+        if changes.get("min_steps") == 0:
+            del changes["min_steps"]
+            changes["epochs"] = self.epochs
+        return base.name, changes
+
     def steps_an_epoch(self, rows: int) -> int:
         return math.ceil(rows / self.batch_size)
 

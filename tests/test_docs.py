@@ -1,0 +1,84 @@
+"""The docs' examples and the notebook, run with shrunken recipes."""
+
+import re
+import shlex
+from dataclasses import fields
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+from nbclient import NotebookClient
+from support import ROOT, TINY_SETTINGS, digits, write_competition
+
+from digit_recognizer.training.recipe import RECIPES, Recipe
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def shrunken(monkeypatch):
+    write_competition("data")
+    for name, recipe in RECIPES.items():
+        monkeypatch.setitem(RECIPES, name, recipe.changed(TINY_SETTINGS | {"epochs": 1}))
+
+
+@pytest.mark.parametrize("source", [b for page in PAGES for b in blocks(page, "python")])
+def test_python_examples(shrunken, capsys, source):
+    exec(source, {"__name__": "__main__"})
+    assert " pp [" in capsys.readouterr().out
+
+
+def test_comparison_examples(shrunken):
+    lines = "".join(blocks(ROOT / "docs/compare.md", "sh")).splitlines()
+    for line in lines:
+        digits(*shlex.split(line)[1:])
+    assert len(pd.read_csv("submission_cv.csv")) == 60
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            file = page.parent / (target or page.name)
+            assert file.exists(), f"{page.name}: {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", file.read_text("utf-8").lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/recipes.md").read_text("utf-8")
+    assert [f.name for f in fields(Recipe) if f"`{f.name}`" not in page] == ["name", "model"]
+
+
+def test_the_notebook_goes_from_a_read_only_input_to_a_submission():
+    folder = write_competition("input/digit-recognizer", key=False)
+    folder.chmod(0o555)
+    Path("working").mkdir()
+    shrink = f"""
+from digit_recognizer.training.recipe import RECIPES
+RECIPES["standard"] = RECIPES["standard"].changed({TINY_SETTINGS})
+"""
+    cell_model_in_workers = """
+from torch import nn
+
+class Net(nn.Sequential):
+    def __init__(self, classes):
+        super().__init__(nn.Flatten(), nn.LazyLinear(classes))
+
+dr.compare(run, dr.cross_validate(data, model=Net, jobs=2, device="cpu"))
+"""
+    notebook = nbformat.read(ROOT / "notebooks/kaggle.ipynb", 4)
+    first, last = map(nbformat.v4.new_code_cell, (shrink, cell_model_in_workers))
+    notebook.cells = [first, *notebook.cells, last]
+    NotebookClient(notebook, timeout=180, resources={"metadata": {"path": "working"}}).execute()
+
+    assert pd.read_csv("working/submission.csv").ImageId.tolist() == list(range(1, 61))
+    assert "Is it real?" in last.outputs[-1].data["text/plain"]
+    assert len(list(folder.iterdir())) == 3
