@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from support import ROOT, TINY, digits, real_digits, refusal, write_competition, write_csv
 
 import digit_recognizer as dr
+from digit_recognizer.reporting.sentences import table
 from digit_recognizer.runs.inference import Predictor
 
 SCRIPTS = ["config", "data", "eda", "train", "predict", "train_cv", "evaluate_cv"]
@@ -179,3 +181,34 @@ def test_a_submission_follows_todays_sample_and_never_other_test_images(trained)
     write_competition("data", *(array[500:860] for array in real_digits()))
     assert "does not hold the data" in refusal("predict")
     digits("predict", "--data", "moved")
+
+
+def test_a_run_that_diverged_says_so_later():
+    write_competition("data")
+    assert "fold0-seed0: The loss turned NaN" in refusal("train-cv", *TINY, "--set", "lr=1e30")
+    assert "turned NaN, so it cannot be finished" in refusal("predict")
+
+
+def test_results_survive_a_folder_without_room_for_figures(trained):
+    Path("figures").write_text("in the way")
+    outcome = digits("evaluate-cv", "--json")
+    assert outcome.json["figures"] == [] and "No figure is drawn" in outcome.stderr
+
+
+def test_faint_pixels_are_drawn_at_full_contrast():
+    pixels, labels = (array[:100] for array in real_digits())
+    write_competition("data", pixels // 16, labels, test_rows=0)
+    digits("eda")
+    with Image.open("figures/eda_least_typical.png") as figure:
+        assert (np.asarray(figure.convert("L"))[50:] < 30).mean() > 0.02
+
+
+def test_tables_break_between_cells_on_a_narrow_terminal(monkeypatch):
+    rows = [["TTA", "+0.010 pp [-0.023, +0.043]", "p = 0.66"], ["ensemble", "+1 pp", "p = 1"]]
+    assert len(table(rows).splitlines()) == 2
+    monkeypatch.setenv("COLUMNS", "44")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert table(rows).splitlines()[:2] == [
+        "  TTA        +0.010 pp [-0.023, +0.043]",
+        "      p = 0.66",
+    ]

@@ -9,7 +9,7 @@ from statsmodels.stats.multitest import multipletests
 from .competition import Competition
 
 BLOCK = 4096  # rows turned into floats at a time
-TRAITS = ("ink", "centre across", "centre down", "width", "height")
+TRAITS = ("ink", "centre across", "centre down", "spread across", "spread down")
 
 
 @dataclass(frozen=True)

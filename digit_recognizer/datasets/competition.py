@@ -50,6 +50,10 @@ class Competition:
         return digest.hexdigest()[:16]
 
     @cached_property
+    def brightest(self) -> int:
+        return int(self.train_images.max())
+
+    @cached_property
     def train_keys(self) -> np.ndarray:
         return image_keys(self.train_images)
 
@@ -65,8 +69,8 @@ class Competition:
     def require_honest_test(self) -> None:
         if not len(self.test_images):
             raise UserError(
-                f"{self.source}: there are no test rows to predict. "
-                "Put test.csv beside the training file, give their folder as --data and train."
+                f"{self.source}: there were no test rows when it was read. "
+                "Put test.csv beside the training file, give their folder as --data, and train."
             )
         if self.trains_on_test:
             raise UserError(

@@ -26,11 +26,14 @@ _log = logging.getLogger(__name__)
 def load(
     data: str | Path = "data",
     *,
-    shape: str | None = None,
+    shape: str | tuple[int, ...] | None = None,
     transpose: bool = False,
     label_column: str | None = None,
 ) -> Competition:
     """Reads a folder, file or zip, or the practice data `"demo"` or `"mnist"`."""
+    if not isinstance(data, str | Path):
+        raise UserError(f"load() takes a path, not a {type(data).__name__}. Save it as CSV first.")
+    shape = shape if shape is None or isinstance(shape, str) else "x".join(map(str, shape))
     if isinstance(data, str) and data in PRACTICE:
         if shape or transpose or label_column:
             raise UserError(f"--data {data} is ready to use: drop the flags on how to read it.")

@@ -1,5 +1,7 @@
 """Figures of the data, before any training."""
 
+import math
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -14,6 +16,7 @@ def _overview(competition: Competition, audit: Audit) -> Figure:
     figure, (balance, values, constant) = new_figure("The training rows", 11, 3.4, columns=3)
     balance.bar(range(len(audit.counts)), audit.counts, color=BLUE)
     balance.set(title="Rows in each class")
+    balance.locator_params(axis="y", integer=True)
     class_ticks(balance.xaxis, competition.classes)
     values.stairs(audit.histogram, fill=True, color=BLUE)
     values.set(title="Pixel values", yscale="log", ylabel="pixels")
@@ -39,7 +42,7 @@ def _shift(audit: Audit) -> Figure:
     for panel, trait, train, test in zip(
         panels, TRAITS, audit.train_traits, audit.test_traits, strict=True
     ):
-        edges = np.histogram_bin_edges(np.hstack([train, test]), 40)
+        edges = np.histogram_bin_edges(np.hstack([train, test]), min(40, 3 + math.isqrt(len(test))))
         for name, values, colour in (("train", train, BLUE), ("test", test, ORANGE)):
             panel.stairs(np.histogram(values, edges)[0] / len(values), edges, label=name, ec=colour)
         panel.set(xlabel="mean pixel value" if trait == "ink" else f"{trait}, pixels", yticks=[])

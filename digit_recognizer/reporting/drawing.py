@@ -11,7 +11,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..errors import UserError
 from ..files import write_atomically
+from .progress import note
 
 FIGURES = Path("figures")
 BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#d9822b", "#2e8b57", "#c0392b", "#6b7280"
@@ -33,7 +35,7 @@ def new_figure(title: str, width: float, height: float, columns: int = 1) -> tup
 
 
 def class_ticks(axis: Any, classes: Sequence[str]) -> None:
-    shown = range(0, len(classes), math.ceil(len(classes) / 30))
+    shown = range(0, len(classes), math.ceil(len(classes) / 20))
     long = axis.axis_name == "x" and max(map(len, classes)) > 3
     axis.set_ticks(shown, [literal(classes[i][:14]) for i in shown], rotation=90 * long)
 
@@ -54,6 +56,7 @@ def image_grid(
 ) -> Figure:
     """One mosaic on one set of axes, which draws many times faster than axes for each image."""
     count, channels, height, width = images.shape
+    images = images * (255 / images.max(initial=1))  # some data sets' pixels only reach 16
     rows = max(1, math.ceil(count / columns))
     lines = max((caption.count("\n") + 1 for caption in captions), default=0)
     gap = max(1, width // 7)
@@ -61,7 +64,9 @@ def image_grid(
     paper, tint = (255, 0) if channels == 3 else (0, 12)
     mosaic = np.full((channels, rows * cell_height, columns * cell_width), paper, np.float32)
     inches = 0.9 / cell_width
-    figure, axes = new_figure(title, 0.9 * columns + 0.2, inches * rows * cell_height + 0.5)
+    figure, axes = new_figure(title, max(0.9 * columns + 0.2, 7), inches * rows * cell_height + 0.5)
+    longest = max((len(line) for text in captions for line in text.split("\n")), default=1)
+    size = max(4, min(8, 110 / max(longest, 1)))
     for i, image in enumerate(images):
         top, left = i // columns * cell_height, i % columns * cell_width
         mosaic[:, top : top + height, left : left + width] = np.maximum(image, tint)
@@ -69,10 +74,10 @@ def image_grid(
             axes.text(
                 left + width / 2 - 0.5,
                 top + height,
-                literal("\n".join(line[:15] for line in captions[i].split("\n"))),
+                literal(captions[i]),
                 ha="center",
                 va="top",
-                fontsize=8,
+                fontsize=size,
                 color=colours[i] if colours else "black",
                 in_layout=False,
             )
@@ -92,4 +97,13 @@ def png(figure: Figure) -> bytes:
 
 
 def save_figures(figures: Mapping[str, Figure]) -> list[str]:
-    return [str(write_atomically(FIGURES / f"{n}.png", png(f))) for n, f in figures.items()]
+    """Says what it drew. A folder that cannot be written costs the figures, but not the result."""
+    paths = []
+    try:
+        for name, figure in figures.items():
+            paths.append(str(write_atomically(FIGURES / f"{name}.png", png(figure))))
+    except UserError as error:
+        note(f"No figure is drawn. {error}")
+    if paths:
+        note(f"Drew {', '.join(paths)}")
+    return paths

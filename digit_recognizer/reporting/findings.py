@@ -20,7 +20,7 @@ def findings(competition: Competition, audit: Audit) -> list[str]:
     values = audit.histogram.nonzero()[0]
     lines = [
         "Nulls: none; a file with an empty or non-numeric cell does not load.",
-        f"Balance: from {counts.min():,} rows (class {classes[counts.argmin()]}) to "
+        f"Balance: from {counted(counts.min(), 'row')} (class {classes[counts.argmin()]}) to "
         f"{counts.max():,} (class {classes[counts.argmax()]}), a ratio of {ratio:.2f}: {advice}.",
         f"Pixels: {values[0]} to {values[-1]}, mean {audit.mean:.1f}, deviation "
         f"{audit.deviation:.1f}; {audit.histogram[0] / audit.histogram.sum():.1%} are 0. "
@@ -48,7 +48,7 @@ def findings(competition: Competition, audit: Audit) -> list[str]:
         lines.append(overlap + refusal * competition.trains_on_test)
         shifted = [s for s in audit.shifts if s.p < ALPHA]
         shown = shifted or [max(audit.shifts, key=lambda shift: shift.distance)]
-        gaps = "; ".join(f"{s.trait}, gap {s.distance:.1%}, {p_value(s.p)}" for s in shown)
+        gaps = "; ".join(f"{s.trait}, KS distance {s.distance:.3f}, {p_value(s.p)}" for s in shown)
         lines.append(
             f"Shift: the test images differ ({gaps}), so OOF accuracy may not carry over."
             if shifted

@@ -40,6 +40,7 @@ def describe_judgement(judgement: Judgement) -> str:
         [
             side.name,
             str(side.accuracy),
+            "" if side.correct_by_seed is None else f"members {side.correct_by_seed.mean():.3%}",
             "" if side.seconds is None else duration(side.seconds),
             _recipe(side),
         ]
@@ -60,7 +61,9 @@ def describe_judgement(judgement: Judgement) -> str:
         lines.append(f"Is it real? ({' and '.join(tests)} test{adjusted}, 95% intervals)")
         lines.append(table(map(comparison_cells, comparisons)))
     if "seed-aware" in tests:
-        lines.append("Differences are between average members; flips are the seed ensembles'.")
+        lines.append(
+            "Differences are between the `members` averages; flips are the seed ensembles'."
+        )
     if "exact McNemar" in tests:
         caveat = "these predictions alone, not the recipes behind them"
         lines.append(
@@ -97,10 +100,10 @@ def judgement_figures(judgement: Judgement) -> dict[str, Figure]:
     if not judgement.comparisons:
         return {}
     pairs, comparisons = judgement.pairs, judgement.comparisons
-    # One side is the same throughout: it goes in the title, and the other names the row.
-    same_a = all(a is pairs[0][0] for a, _ in pairs)
-    title = f"Against {pairs[0][0].name}" if same_a else f"{pairs[0][1].name} against each part"
-    named = [replace(c, name=p[same_a].name) for c, p in zip(comparisons, pairs, strict=True)]
+    title, named = "The blend against each part", comparisons
+    if all(a is pairs[0][0] for a, _ in pairs):
+        title = f"Against {pairs[0][0].name}"
+        named = [replace(c, name=b.name) for c, (_, b) in zip(comparisons, pairs, strict=True)]
     figures = {"compare_intervals": intervals_figure(title, named[:40])}
 
     if judgement.images is not None:
@@ -110,8 +113,8 @@ def judgement_figures(judgement: Judgement) -> dict[str, Figure]:
         fixed = np.flatnonzero(b.correct & ~a.correct)[:FLIPS_SHOWN]
         rows = np.hstack([fixed, np.flatnonzero(a.correct & ~b.correct)[:FLIPS_SHOWN]])
         figures["compare_flips"] = image_grid(
-            f"{comparison.name}\nfixed {len(fixed)} of {comparison.fixed:,} shown in green, "
-            f"broke {len(rows) - len(fixed)} of {comparison.broken:,} in red",
+            f"{comparison.name}\nfixed {comparison.fixed:,} (green), broke {comparison.broken:,} "
+            f"(red); up to {FLIPS_SHOWN} of each are shown",
             judgement.images[rows],
             [f"{a.predicted[r]} → {b.predicted[r]}\nlabel {judgement.labels[r]}" for r in rows],
             colours=[GREEN if b.correct[row] else RED for row in rows],

@@ -18,8 +18,10 @@ def _between(interval: Interval) -> str:
 
 
 def describe_suspects(count: int, *, reviewed: bool) -> str:
-    found = f"Suspect labels: {counted(count, 'row')} where the model contradicts the label."
-    advice = " The noise rate is not identified without the blind review in the report."
+    found = (
+        f"Suspect labels: the {counted(count, 'error')}, ranked by how strongly they are doubted."
+    )
+    advice = "\nThe noise rate is not identified without the blind review in the report."
     return found if reviewed else found + advice
 
 

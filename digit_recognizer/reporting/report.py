@@ -31,8 +31,9 @@ MOST_FOR_A_CONFUSION = 6
 MOST_LISTED = 21
 
 
-def picture(image: np.ndarray) -> str:
+def picture(image: np.ndarray, brightest: int = 255) -> str:
     """A C×H×W image as a data URI: exact if that fits, or else as a JPEG, shrunk until it does."""
+    image = (image * (255 / max(brightest, 1))).round().astype(np.uint8)
     # Grey images are ink on paper, as in the figures.
     pixels = image.transpose(1, 2, 0) if len(image) == 3 else 255 - image.mean(0).astype(np.uint8)
     shown, kind = Image.fromarray(pixels), "png"
@@ -63,7 +64,7 @@ def _blind_review(evaluation: Evaluation) -> dict[str, Any]:
                 "row": row + 1,
                 "group": review_file.SUSPECT if suspect else review_file.RANDOM,
                 "label": int(run.labels[row]),
-                "picture": picture(run.competition.train_images[row]),
+                "picture": picture(run.competition.train_images[row], run.competition.brightest),
             }
             for row, suspect in zip(rows.tolist(), is_suspect, strict=True)
         ],
@@ -112,7 +113,9 @@ def report_html(
         "number": "{:,}".format,
         "p_value": sentences.p_value,
         "percent": lambda share, digits=2: f"{share:.{digits}%}",
-        "picture": lambda row: picture(run.competition.train_images[row - 1]),
+        "picture": lambda row: picture(
+            run.competition.train_images[row - 1], run.competition.brightest
+        ),
         "quoted": shlex.quote,
         "short": lambda text, most=24: text if len(text) <= most else f"{text[: most - 1]}…",
     }

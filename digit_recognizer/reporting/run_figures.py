@@ -52,7 +52,7 @@ def predictions_figure(title: str, run: Run, rows: np.ndarray, probabilities: np
     competition, predicted = run.competition, probabilities.argmax(1)
     given, guessed = competition.names(run.labels[rows]), competition.names(predicted)
     captions = [
-        f"{guess} ({min(confidence, 0.999):.1%})\nlabel {label}\nrow {row + 1}"
+        f"{label} read as {guess}\n{min(confidence, 0.999):.1%} sure\nrow {row + 1}"
         for row, label, guess, confidence in zip(
             rows, given, guessed, probabilities.max(1), strict=True
         )

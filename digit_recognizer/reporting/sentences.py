@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import shutil
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -22,10 +25,18 @@ def counted(count: int, noun: str) -> str:
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:
+    """Aligned columns. On a terminal that is too narrow, rows break between cells."""
     rows = list(rows)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    padded = ([cell.ljust(w) for cell, w in zip(row, widths, strict=True)] for row in rows)
-    return "\n".join(("  " + "   ".join(cells)).rstrip() for cells in padded)
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
+    lines = []
+    for row in rows:
+        lines.append(" ")
+        for cell, width in zip(row, widths, strict=True):
+            if lines[-1].strip() and len(lines[-1]) + width >= room:
+                lines.append("     ")
+            lines[-1] += f" {cell.ljust(width)}  " if width else ""
+    return "\n".join(line.rstrip() for line in lines if line.strip())
 
 
 def p_value(p: float) -> str:
@@ -41,10 +52,8 @@ def verdict(comparison: Comparison) -> str:
     if comparison.verdict == "equivalent":
         return f"equivalent within ±{100 * comparison.margin:g} pp"
     if comparison.verdict == "inconclusive":
-        visible = f"could see {100 * comparison.smallest_visible:.2f} pp or more"
-        if comparison.unadjusted_p < ALPHA:
-            return f"inconclusive once adjusted: alone it {visible}"
-        return f"inconclusive: {visible}"
+        caveat = "unadjusted" if comparison.unadjusted_p < ALPHA else "or more"
+        return f"inconclusive: could see {100 * comparison.smallest_visible:.2f} pp {caveat}"
     return comparison.verdict
 
 
@@ -65,7 +74,7 @@ def describe_run(run: Run) -> str:
         return f"Run {run.name}: unfinished, with {counted(len(missing), 'member')} to train."
     what = f"a blend of {', '.join(run.record['parts'])}" if run.parts else plan.recipe.name
     what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
-    head = f"Run {run.name} ({what}; {duration(run.seconds)} of training)"
+    head = f"Run {run.name} ({what}; its members took {duration(run.seconds)} in all)"
     if plan.kind == "cv":
         split = f"{plan.folds} folds × {counted(plan.seeds, 'seed')}"
         return f"{head}\nOOF accuracy, {split}: {run.oof_accuracy}"
@@ -79,9 +88,14 @@ def describe_run(run: Run) -> str:
         for epoch in (member.history[member.kept_epoch - 1], last)
     )
     scores = [
-        [f"kept epoch {member.kept_epoch}", str(kept), "selected on these rows, so a little high"],
+        [f"kept epoch {member.kept_epoch}", str(kept), "selected on these rows"],
         [f"last epoch {last.number}", str(final), ""],
     ]
+    planned = plan.recipe.epochs_for(len(run.folds) - rows)
+    if last.number < planned:
+        head += (
+            f"\nPatience ran out: it annealed, and stopped after {last.number} of {planned} epochs."
+        )
     return f"{head}\nValidation accuracy\n{table(scores)}"
 
 
@@ -97,6 +111,9 @@ def describe_evaluation(evaluation: Evaluation) -> str:
         "Does it help? (exact McNemar, Holm-adjusted p, 95% intervals)",
         table(map(comparison_cells, evaluation.comparisons)),
     ]
+    largest = evaluation.confusion.sum(1).max() / evaluation.accuracy.rows
+    if evaluation.accuracy.interval[0] <= largest:
+        lines.append(f"Always answering the largest class would score {largest:.3%}.")
     if confusions := commonest_confusions(evaluation.confusion):
         listed = ", ".join(f"{classes[i]} as {classes[j]} ({count})" for i, j, count in confusions)
         lines.append(f"Most confused: {listed}.")

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -157,6 +157,8 @@ def compare(
     key = None if truth is None else read_answers(Path(truth))
     if key:
         sides, labels = [_test_side(name, key) for name in named], key.labels
+        if len({Path(side.name).name for side in sides}) == len(sides):
+            sides = [replace(side, name=Path(side.name).name) for side in sides]
     else:
         sides, labels = _oof_sides(paired_runs(named))
     pairs = [(sides[0], side) for side in sides[1:]]

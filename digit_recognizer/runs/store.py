@@ -27,6 +27,7 @@ from .member_file import DamagedFileError, Member
 from .plan import MemberId, Plan
 
 FORMAT = 1
+DIVERGED = "diverged.txt"
 _UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -146,6 +147,11 @@ class Run:
 
     def require_finished(self) -> "Run":
         if missing := self.missing():
+            if (self.folder / DIVERGED).exists():
+                raise UserError(
+                    f"{self.folder}: its loss turned NaN, so it cannot be finished. "
+                    "Train with a lower rate, or give --run another run."
+                )
             raise UserError(
                 f"{self.folder}: {len(missing)} of its members, such as {missing[0]}, are not "
                 f"trained yet or are damaged. This command finishes it: {self.command}"

@@ -36,6 +36,7 @@ def current_data(run: Run, given: Competition | None = None) -> Competition:
     """The run's data with today's sample submission and answer key, if its images are unchanged."""
     competition = given or reloaded(run.competition)
     if competition is not run.competition and competition.fingerprint != run.fingerprint:
+        run.competition.require_honest_test()  # a test file that came later is the likelier cause
         raise UserError(
             f"{competition.source} does not hold the data that {run.name} was trained on, so its "
             "predictions would be for other images. Train again, or give --data the original files."

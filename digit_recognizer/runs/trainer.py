@@ -13,6 +13,7 @@ import numpy as np
 
 from ..datasets.competition import Competition
 from ..errors import DivergedError, UserError
+from ..files import write_atomically
 from ..reporting.progress import note, progress
 from ..stats.accuracy import Accuracy
 from ..training.device import choose_device, describe_device
@@ -20,7 +21,7 @@ from ..training.own_model import OwnModel
 from .folds import SPLIT_FOLDS, assign_folds, require_enough_rows
 from .member import TRAINING_COST, Assignment, Split
 from .plan import MemberId, Plan
-from .store import Run, locked
+from .store import DIVERGED, Run, locked
 from .workers import choose_jobs, run_tasks
 from .workspace import folder_for, remember
 
@@ -190,6 +191,7 @@ class Trainer:
                 if isinstance(member, DivergedError):
                     diverged.add(task.folder)
                     message = f"{run.name} {task.member}: {member}"
+                    write_atomically(run.folder / DIVERGED, message.encode())
                     if len(diverged) == len(self.plans):
                         raise DivergedError(message)
                     note(f"{message} The sweep goes on without this run.")

@@ -45,7 +45,7 @@ def open_run(run: "Run | str | Path | None" = None, *, cross_validation: bool = 
         f"{ARTIFACTS / name}: no such run" if name else "Nothing has been trained for this yet"
     )
     if others := [path.parent.name for path in sorted(ARTIFACTS.glob("[!.]*/run.json"))]:
-        first += f", or give --run one of {', '.join(others[:10])}"
+        first += f", or name one of {', '.join(others[:10])}"
     raise UserError(f"{problem}. Run {first}.")
 
 

@@ -16,8 +16,7 @@ def show_judgement(judgement: Judgement) -> dict:
     from ..reporting.judgements import judgement_figures, judgement_json
 
     print(judgement)
-    if figures := save_figures(judgement_figures(judgement)):
-        print(f"Drew {', '.join(figures)}")
+    figures = save_figures(judgement_figures(judgement))
     return judgement_json(judgement) | {"figures": figures}
 
 

@@ -16,9 +16,8 @@ def show_data(competition: Competition, recipe: Recipe) -> dict:
     from ..reporting.drawing import save_figures
     from ..reporting.preview import augmentation_figure
 
-    print(competition)
+    print(f"{competition}\nFingerprint: {competition.fingerprint}")
     figures = save_figures({"augmentation": augmentation_figure(competition, recipe)})
-    print(f"Fingerprint {competition.fingerprint}. Drew {figures[0]}")
     return {
         "source": competition.source,
         "train_rows": len(competition.train_images),

@@ -22,7 +22,6 @@ def explore(competition: Competition) -> dict:
     lines = findings(competition, found)
     print("\n".join(lines))
     figures = save_figures(audit_figures(competition, found))
-    print(f"Drew {', '.join(figures)}")
     return {
         "findings": lines,
         "class_counts": dict(zip(competition.classes, found.counts.tolist(), strict=True)),

@@ -83,7 +83,6 @@ def judge(
         result["exports"] = [str(path) for path in export_probabilities(predictor, tta=bool(tta))]
         print(f"Exported {', '.join(result['exports'])}")
     result["figures"] = save_figures(evaluation_figures(evaluation))
-    print(f"Drew {', '.join(result['figures'])}")
     return result | _write_pages(evaluation, review, accuracy, tta)
 
 

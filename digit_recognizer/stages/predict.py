@@ -54,17 +54,13 @@ def _submission(tta: bool, output: str, given: flags.Flags) -> dict:
 def _pictures(images: tuple[str, ...], tta: bool, given: flags.Flags) -> list[dict]:
     from ..reporting.drawing import save_figures
     from ..reporting.handwriting import describe_readings, readings_json
-    from ..reporting.progress import note
     from ..runs.handwriting import read_pictures
 
     readings = read_pictures(flags.predictor_from(given), images, tta=tta)
     print(describe_readings(readings, with_errors=False))
     errors = [reading.error for reading in readings if reading.error]
     if len(errors) < len(readings):
-        try:
-            note(f"What the network saw: {save_figures({'predictions': readings.figure()})[0]}")
-        except UserError as error:  # a read-only folder still gives labels
-            note(f"No figure is drawn. {error}")
+        save_figures({"predictions": readings.figure()})
     if errors:
         raise SomeUnreadableError("\n".join(errors), readings_json(readings))
     return readings_json(readings)

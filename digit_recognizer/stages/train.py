@@ -39,7 +39,8 @@ def command(all_rows: bool, estimate_only: bool, **given: Any) -> dict:
 
     print(run)
     figures = save_figures(split_figures(run))
-    print(f"Drew {', '.join(figures)}\nNext: predict.py writes the submission.")
+    if len(competition.test_ids):
+        print("Next: predict.py (or `digits predict`) writes the submission.")
     (member,) = run.members.values()
     return {
         "run": run.name,

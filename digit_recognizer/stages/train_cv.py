@@ -32,5 +32,5 @@ def command(estimate_only: bool, margin: float, **given: Any) -> dict:
         result = {"runs": [run.name for run in runs], "diverged": diverged}
         return result | show_judgement(compare(runs, margin=margin))
     (run,) = runs
-    print(f"{run}\nNext: evaluate_cv.py --write-submission")
+    print(f"{run}\nNext: evaluate_cv.py (or `digits evaluate-cv`) judges it.")
     return {"run": run.name, "oof_accuracy": run.oof_accuracy.value, "seconds": run.seconds}

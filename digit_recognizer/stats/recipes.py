@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from . import ALPHA, MARGIN, Interval
-from .paired import DETECTABLE_ERRORS, Comparison
+from .paired import Comparison
 
 # Rows that show no difference at all do not prove that there is none. With this much variance
 # the interval is then as wide as Tango's.
@@ -66,6 +66,6 @@ def compare_recipes(
         interval_90=interval(0.90),
         unadjusted_p=p,
         p=p,
-        smallest_visible=DETECTABLE_ERRORS * error / rows,
+        smallest_visible=float(stats.t.ppf([1 - ALPHA / 2, 0.8], freedom).sum()) * error / rows,
         margin=margin,
     )

@@ -41,7 +41,9 @@ class ModelFile:
         try:
             exec(compile(self.text, self.path, "exec"), vars(module))
         except Exception as error:
-            raise UserError(f"{self.path}: running it fails with {error!r}. Mend it.") from error
+            raise UserError(
+                f"{self.path}: running it fails with {type(error).__name__}: {error}"
+            ) from error
         finally:
             sys.path.remove(folder)
             del sys.modules[module.__name__]
@@ -99,8 +101,8 @@ class OwnModel:
                 output = tuple(network.eval()(torch.zeros(2, *shape)).shape)
         except Exception as error:
             raise UserError(
-                f"The model {self.identity} fails on images of {shape}: {error!r}. It must build "
-                "an nn.Module, and can ask for the arguments `shape` and `classes`."
+                f"The model {self.identity} fails on images of {shape}: {error!r}. Its builder "
+                "can ask for the arguments `shape` and `classes`, to fit the data."
             ) from error
         # Code that fixes its own seed would otherwise give every member the same random stream.
         for seed in (torch.manual_seed, np.random.seed, random.seed):
