@@ -4,9 +4,10 @@ import zlib
 from functools import cache
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from scipy import ndimage
 from support import TINY, digits, real_digits, refusal, write_competition
 
@@ -15,7 +16,7 @@ from digit_recognizer.datasets import pictures
 from digit_recognizer.datasets.framing import PlainFraming, StrokeFraming, framing_of
 from digit_recognizer.datasets.pictures import open_picture
 from digit_recognizer.errors import UserError
-from digit_recognizer.runs.handwriting import held_out_temperature, read_pictures
+from digit_recognizer.runs.handwriting import Reading, Readings, held_out_temperature, read_pictures
 from digit_recognizer.runs.inference import Predictor
 from digit_recognizer.runs.workspace import open_run
 from digit_recognizer.stats.calibration import with_temperature
@@ -27,6 +28,7 @@ FIVE = [
 ]
 ONE = [[(0.5, 0.0), (0.5, 1.0)]]
 SEVEN = [[(0.15, 0.0), (0.85, 0.0), (0.45, 1.0)]]
+SQUARE = [[(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]]
 
 
 def mnist():
@@ -91,6 +93,48 @@ def test_a_tight_crop_is_not_taken_for_ruling(strokes, margin):
     if strokes is ONE:
         box += [-10, 0, 10, 0]
     assert_alike(seen(page.crop(tuple(box))), seen(page))
+
+
+@pytest.mark.parametrize("digit", "0123456789")
+def test_a_bold_digit_without_any_margin(digit):
+    font = ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans-Bold.ttf", 150)
+    page = Image.new("L", (300, 300))
+    ImageDraw.Draw(page).text((150, 150), digit, 255, font, "mm")
+    crop, expected = page.crop(page.getbbox()), seen(page)
+    assert_alike(seen(crop), expected)
+    assert_alike(seen(ImageOps.invert(crop)), expected)
+
+
+@pytest.mark.parametrize("strokes", [ONE, SEVEN, FIVE, SQUARE])
+@pytest.mark.parametrize("degrees", [0, 6])
+def test_a_box_around_the_digit_is_dropped(strokes, degrees):
+    boxed = drawn(SQUARE, size=190, corner=(115, 45), pen=3, page=drawn(strokes))
+    pages = [page.rotate(degrees, fillcolor=255) for page in (boxed, drawn(strokes))]
+    assert_alike(seen(pages[0]), seen(pages[1]))
+
+
+@pytest.mark.parametrize("inside", [[], [[(0, 0.5), (1, 0.5)]], [[(0.47, 0.5), (0.53, 0.5)]]])
+def test_a_square_zero_or_eight_is_not_a_box(inside):
+    image = seen(drawn(SQUARE + inside))[0]
+    assert ndimage.binary_fill_holes(image > 127).sum() > 350
+
+
+def test_ink_as_bright_as_its_paper():
+    page = drawn(FIVE, ink=(255, 0, 0), page=Image.new("RGB", (400, 300), (0, 130, 0)))
+    assert_alike(seen(page), seen(drawn(FIVE)))
+
+
+def test_the_figure_tells_files_apart_and_shows_dim_pixels():
+    files = ["a/7.png", "b/7.png", "1_tight_bold.png", "7_tight_bold.png"]
+    files += [f"scan_of_the_form_{n}_from_the_first_batch.png" for n in (1, 2)]
+    dim, black = np.full((1, 8, 8), 16, np.uint8), Image.new("L", (8, 8))
+    readings = tuple(Reading(file, "ok", 1, 0.95, seen=dim, thumbnail=black) for file in files)
+    axes = Readings(readings, is_calibrated=True).figure().axes[0]
+    captions = [text.get_text() for text in axes.texts]
+    assert len(set(captions[::2])) == len(files)
+    assert captions[1] == "1\n(95.0%)"
+    mosaic = axes.images[0].get_array()
+    assert mosaic[56, 184].min() == mosaic.max()
 
 
 def test_a_fat_eight_is_not_a_blot():

@@ -148,6 +148,7 @@ def _gather(main: _Mark, marks: list[_Mark], labels: np.ndarray) -> np.ndarray:
     pen = stroke_width(strokes[main.box])
     has_room_for_neighbours = not main.is_cut_off and extent(main.box) < 0.75 * max(labels.shape)
     waiting = [m for m in marks if m is not main and m.darkness > 0.4 * main.darkness]
+    waiting = [mark for mark in waiting if not _encloses(mark, main, labels)]
     while waiting:
         box = box_of(strokes)
         size = extent(box)
@@ -170,6 +171,14 @@ def _gather(main: _Mark, marks: list[_Mark], labels: np.ndarray) -> np.ndarray:
         strokes = more
         waiting = [mark for mark in waiting if mark not in joined]
     return strokes
+
+
+def _encloses(outer: _Mark, inner: _Mark, labels: np.ndarray) -> bool:
+    """As a form's box does."""
+    if extent(outer.box) <= extent(inner.box):
+        return False
+    within = labels[outer.box]
+    return inner.label in within[ndimage.binary_fill_holes(within == outer.label)]
 
 
 def _reach(mark: _Mark, box: Box, pen: float, has_room_for_neighbours: bool) -> float:

@@ -1,4 +1,4 @@
-"""Erasing the printed lines of ruled and squared paper.
+"""Erasing the printed lines of ruled and squared paper, and the boxes of forms.
 
 A rule is told from a stroke by where it ends, not by its colour or darkness: it runs on, nearly
 straight, to the edge of the picture or of the sheet at both ends. So a pencilled 1 survives
@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from .marks import relative_ink
+from .marks import box_of, extent, relative_ink
 
 # A line may drift by one pixel in this many (9°), which allows for perspective and curled paper.
 _STEP = 6
@@ -44,6 +44,20 @@ def without_ruling(grey: np.ndarray) -> np.ndarray:
     lines = lines[top : top + grey.shape[0], left : left + grey.shape[1]]
     # A line's weakest stretch sets its level, so somewhat more than that is taken away.
     return grey + np.minimum(thin, 1.3 * ndimage.maximum_filter(lines, 3)) * np.maximum(paper, 0.4)
+
+
+def frame_of(strokes: np.ndarray) -> np.ndarray | None:
+    """True on and beside the outline of `strokes`, if that is a thin, closed rectangle."""
+    filled = ndimage.binary_fill_holes(strokes)
+    depth = ndimage.distance_transform_edt(np.pad(filled, 1))[1:-1, 1:-1]
+    outline = np.argwhere(depth == 1) @ [1, 1j]
+    turned = outline[:, None] * np.exp(1j * np.radians(np.arange(90)))
+    rectangle = ((np.ptp(turned.real, axis=0) + 1) * (np.ptp(turned.imag, axis=0) + 1)).min()
+    pen = depth[filled & ~strokes].min(initial=np.inf)
+    # An oval fills 79% of the least rectangle around it.
+    if filled.sum() < 0.9 * rectangle or pen > 0.1 * extent(box_of(strokes)):
+        return None
+    return ndimage.binary_dilation(filled & (depth <= pen), iterations=3)
 
 
 def _commonest_direction(marked: np.ndarray) -> float:

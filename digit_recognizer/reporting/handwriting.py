@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import html
+from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 THUMBNAIL = 112
 MOST_DRAWN = 40
 _UNSURE = 0.9
+_LINE = 13  # characters that fit under a tile
 _BACKDROP = "#e5e7eb"
 
 
@@ -26,10 +28,10 @@ def _percent(confidence: float) -> str:
     return ">99.9%" if confidence > 0.999 else f"{confidence:.1%}"
 
 
-def _outcome(reading: Reading) -> str:
+def _outcome(reading: Reading, form: str = "{}  {}") -> str:
     if reading.confidence is None:
         return reading.status
-    return f"{reading.label}  {_percent(reading.confidence)}"
+    return form.format(reading.label, _percent(reading.confidence))
 
 
 def describe_readings(readings: Readings, *, with_errors: bool = True) -> str:
@@ -68,15 +70,16 @@ def readings_figure(readings: Readings) -> Figure:
     if len(opened) > MOST_DRAWN:
         title += f": the {MOST_DRAWN} least confident of {len(opened):,}"
         opened = sorted(opened, key=lambda reading: reading.confidence or 0)[:MOST_DRAWN]
+    # Some data sets' pixels end at 16, which would show as black.
+    peak = max([1, *(int(reading.seen.max()) for reading in opened if reading.seen is not None)])
     tiles, captions, colours = [], [], []
-    for reading in opened:
+    for reading, name in zip(opened, _short_names([r.file for r in opened]), strict=True):
         seen = None
         if reading.seen is not None:
             pixels = reading.seen.transpose(1, 2, 0) if len(reading.seen) == 3 else reading.seen[0]
-            seen = Image.fromarray(pixels)
+            seen = Image.fromarray(np.rint(pixels * (255 / peak)).astype(np.uint8))
         tiles += [_tile(reading.thumbnail), _tile(seen)]
-        name = Path(reading.file).name
-        captions += [name if len(name) <= 13 else f"…{name[-12:]}", _outcome(reading)]
+        captions += [f"{name[:_LINE]}\n{name[_LINE:]}", _outcome(reading, "{}\n({})")]
         colours += ["black", ORANGE if (reading.confidence or 0) < _UNSURE else "black"]
     images = np.array(tiles).reshape(-1, THUMBNAIL, THUMBNAIL, 3).transpose(0, 3, 1, 2)
     columns = min(10, max(2, len(tiles)))
@@ -84,6 +87,24 @@ def readings_figure(readings: Readings) -> Figure:
     # One or two pairs would leave no room for the title.
     figure.set_size_inches(figure.get_size_inches() * max(1, 5 / figure.get_figwidth()))
     return figure
+
+
+def _short_names(files: list[str]) -> list[str]:
+    """Of two lines at most. Where names would read alike, the part of the path that differs."""
+    room = 2 * _LINE
+    names = [Path(file).name for file in files]
+    names = [n if len(n) <= room else f"{n[: _LINE - 1]}…{n[-_LINE:]}" for n in names]
+    short = []
+    for file, name in zip(files, names, strict=True):
+        rivals = [f for f, n in zip(files, names, strict=True) if n == name and f != file]
+        if not rivals:
+            short.append(name)
+            continue
+        differs = max(len(commonprefix([file, rival])) for rival in rivals)  # noqa: RUF071
+        start = max(0, min(differs - _LINE, len(file) - room + 1))
+        part = "…" * (start > 0) + file[start:]
+        short.append(part if len(part) <= room else f"{part[: room - 1]}…")
+    return short
 
 
 def _tile(picture: Image.Image | None) -> np.ndarray:
