@@ -31,7 +31,7 @@ class World:
 
     Difficulty belongs to the row, and is drawn anew for each pair; luck belongs to the member and
     moves its true accuracy by the seed spread; noise is their own. At the defaults two members
-    share about two thirds of their errors, as real ones do.
+    share two thirds of their errors; real ones share about 60%.
     """
 
     rows: int = 42_000
