@@ -17,6 +17,7 @@ from torch.nn import functional as F
 from digit_recognizer import load
 from digit_recognizer.training.augmentation import affine
 from digit_recognizer.training.device import choose_device
+from digit_recognizer.training.isolation import keep_freed_memory
 from digit_recognizer.training.networks import build_network
 from digit_recognizer.training.recipe import RECIPES
 
@@ -25,6 +26,7 @@ TIMED_EPOCHS = 3
 
 def reference_seconds(data: str) -> float:
     competition, recipe, device = load(data), RECIPES["onecycle-cnn"], choose_device()
+    keep_freed_memory()  # without it, the time swings by a fifth with the allocator's state
     rows = len(competition.labels) * 4 // 5
     images = torch.from_numpy(competition.train_images[:rows]).to(device) / 255
     labels = torch.from_numpy(competition.labels[:rows]).to(device)

@@ -85,17 +85,17 @@ class Trainer:
 
     def estimate(self) -> Estimate:
         """Times a few steps with as many members side by side as training would have."""
+        began = time.perf_counter()
         self._check()
         by_plan = [self._tasks(p, f) for p, f in zip(self.plans, self._folders(), strict=True)]
         tasks = [task for group in by_plan for task in group]
         jobs, costs, start_up = self._jobs(tasks), [], 0.0
         for group in filter(None, by_plan):
-            start = time.perf_counter()
             trials = [(job, self._assignment(group[0]).time) for job in range(jobs)]
             paces = [pace for _, pace in run_tasks(trials, jobs, lambda amount: None)]
             # The first member of a process also pays for imports; later ones set up in no time.
             timed = max(pace.spent - pace.setup for pace in paces)
-            start_up = start_up or time.perf_counter() - start - timed
+            start_up = start_up or time.perf_counter() - began - timed
             for task in group:
                 trained, predicted = self._work(task)
                 predicted += task.split.checks(task.plan.recipe)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc returns large blocks to the system, so each step would page its tensors in afresh."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
@@ -26,7 +26,7 @@ def isolated(seed: int, device: str) -> Iterator[None]:
     Threads change the order of sums, and so the result. Networks this small gain little from
     them anyway: the cores are better spent on members side by side.
     """
-    _keep_freed_memory()
+    keep_freed_memory()
     threads, states = torch.get_num_threads(), (random.getstate(), np.random.get_state())
     with torch.random.fork_rng([device] if device.startswith("cuda") else []), torch.enable_grad():
         torch.set_num_threads(1)
