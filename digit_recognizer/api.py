@@ -54,8 +54,6 @@ def evaluate(run: Named | None = None, *, margin: float = MARGIN) -> Evaluation:
 
 def compare(*runs: Named, truth: str | Path | None = None, margin: float = MARGIN) -> Judgement:
     """Each later run (or, with `truth`, file) against the first. With none, a ranking."""
-    if not runs and not truth:
-        return comparison.rank(margin=margin)
     return comparison.compare(runs, truth=truth, margin=margin)
 
 

@@ -1,13 +1,16 @@
 """Writing files so that a reader sees the old content or the new, and never half of either."""
 
+import contextlib
 import csv
 import io
 import json
 import os
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from .errors import UserError
 
@@ -30,6 +33,25 @@ def write_atomically(path: Path, content: bytes) -> Path:
             "Work in a writable folder with free space; what was already saved is kept."
         ) from error
     return path
+
+
+@contextlib.contextmanager
+def alone(lock_path: Path, busy: str) -> Iterator[None]:
+    """Refuses with `busy` if another command holds the lock. The system frees a dead one's."""
+    lock = FileLock(lock_path, timeout=0)
+    try:
+        lock_path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UserError(busy) from None
+    except OSError as error:
+        raise UserError(
+            f"{lock_path.parent}: cannot be written ({error.strerror}). Work in a writable folder."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_json(path: Path, value: object) -> Path:

@@ -17,8 +17,8 @@ import pytest
 from fake_kaggle import HANG_UP, FakeKaggle
 from support import TINY, digits, refusal, write_competition, write_csv
 
+from digit_recognizer.files import alone
 from digit_recognizer.kaggle import client, sending
-from digit_recognizer.kaggle.records import alone
 from digit_recognizer.runs.store import Run
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("kaggle"), reason="needs the extra")

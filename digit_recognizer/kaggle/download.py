@@ -8,11 +8,11 @@ from pathlib import Path
 
 from ..datasets.competition import Competition
 from ..errors import UserError
-from ..files import write_json
+from ..files import alone, write_json
 from ..reporting.progress import note
 from . import RECORDS, KaggleError, checked_slug
 from .client import Client
-from .records import alone, read_record
+from .records import read_record
 
 DATA = Path("data")
 _RECEIPT = ".kaggle-download.json"  # the competition, and the size of each file that it brought
@@ -25,7 +25,8 @@ def download(slug: str | None = None) -> Path:
     held = _competition_in(DATA)
     if held and held.lower() == slug.lower():
         return DATA
-    with alone(RECORDS / "download.lock", f"downloading into {DATA}/"):
+    busy = f"Another command is downloading into {DATA}/. Wait for it to end."
+    with alone(RECORDS / "download.lock", busy):
         _require_no_other_data(slug, held)
         client = Client(slug)
         note(f"Downloading {slug} from Kaggle into {DATA}/")

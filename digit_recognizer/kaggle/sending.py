@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ..errors import UserError
-from ..files import write_atomically, write_json
+from ..files import alone, write_atomically, write_json
 from ..reporting.progress import duration, note
 from . import RECORDS, KaggleError
 from .checking import Entry
 from .client import Client, NotAcceptedError, Scoring
-from .records import alone, read_record
+from .records import read_record
 from .score import Score
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 15.0
@@ -54,7 +54,8 @@ def submit(
     public_share: float | None = None,
 ) -> Score:
     path = RECORDS / "sent" / entry.slug.lower() / f"{entry.digest}.json"
-    with alone(path.with_suffix(".lock"), f"submitting {entry.file}"):
+    busy = f"Another command is submitting {entry.file}. Wait for it to end."
+    with alone(path.with_suffix(".lock"), busy):
         ledger, uploaded = _Ledger(path), False
         if again or not ledger.sent or ledger.sent[-1]["status"] == "pending":
             client = Client(entry.slug)

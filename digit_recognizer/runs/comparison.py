@@ -152,6 +152,8 @@ def compare(
     data: Competition | None = None,
 ) -> Judgement:
     """Each later one against the first: on the out-of-fold rows, or on the test rows by `truth`."""
+    if not named and not truth:
+        return rank(margin=margin)
     if len(named) < 2:
         raise UserError("Name two or more to compare, or nothing at all to rank the finished runs.")
     key = None if truth is None else read_answers(Path(truth))

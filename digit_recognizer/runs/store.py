@@ -15,11 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from ..datasets.competition import Competition
 from ..errors import UserError
-from ..files import write_atomically, write_json
+from ..files import alone, write_atomically, write_json
 from ..stats.accuracy import Accuracy
 from ..training.own_model import ModelSource
 from ..training.recipe import Recipe
@@ -33,21 +32,13 @@ _UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZi
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Held while a command trains into a run. The system lets go of it if that command dies."""
+    """Held while a command trains into a run."""
     write_atomically(folder / ".gitignore", b"*\n")  # a run holds the competition's data
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(
-            f"{folder}: another command is training this run. Wait for it, or give another --run."
-        ) from None
-    try:
+    busy = f"{folder}: another command is training this run. Wait for it, or give another --run."
+    with alone(folder / ".lock", busy):
         for leftover in folder.glob("members/.*.partial"):
             leftover.unlink()
         yield
-    finally:
-        lock.release()
 
 
 class Run:

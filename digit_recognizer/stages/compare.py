@@ -30,9 +30,7 @@ def command(names: tuple[str, ...], truth: str | None, margin: float, **given: A
 
     With no names, rank the finished runs. --data only supplies the images of submission files.
     """
-    from ..runs.comparison import compare, rank
+    from ..runs.comparison import compare
 
-    if not names and not truth:
-        return show_judgement(rank(margin=margin))
-    data = flags.competition_from(given) if given["data"] else None
+    data = flags.competition_from(given) if given["data"] and (names or truth) else None
     return show_judgement(compare(names, truth=truth, margin=margin, data=data))
