@@ -37,7 +37,7 @@ from digit_recognizer.runs.trainer import Trainer
 from digit_recognizer.stages import flags
 from digit_recognizer.stages.command import Stage
 from digit_recognizer.stats.labels import rank_labels
-from digit_recognizer.training.recipe import named_recipe
+from digit_recognizer.training.named_recipes import named_recipe
 
 FLIPPED_SHARE = 0.01
 LIST_LENGTH = 1.2  # times the number of flips

@@ -18,8 +18,8 @@ from digit_recognizer import load
 from digit_recognizer.training.augmentation import affine
 from digit_recognizer.training.device import choose_device
 from digit_recognizer.training.isolation import keep_freed_memory
+from digit_recognizer.training.named_recipes import RECIPES
 from digit_recognizer.training.networks import build_network
-from digit_recognizer.training.recipe import RECIPES
 
 TIMED_EPOCHS = 3
 

@@ -10,13 +10,15 @@ from .stages import (
     eda,
     evaluate_cv,
     predict,
+    recipes,
     run,
     submit,
     train,
     train_cv,
 )
 
-_STAGES = (run, config, data, eda, train, predict, train_cv, evaluate_cv, compare, blend, submit)
+_STAGES = [run, config, data, eda, train, predict, train_cv, evaluate_cv]
+_STAGES += [recipes, compare, blend, submit]
 
 
 class _InOrderOfUse(click.Group):

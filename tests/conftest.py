@@ -3,9 +3,11 @@ import shutil
 import socket
 
 import pytest
+import torch
 from support import TINY, digits, write_competition
 
 TRAIN_TINY = ["train-cv", *TINY, "--folds", 3, "--run", "tiny"]
+torch.set_num_threads(1)  # the tests run side by side, and threads would fight over the cores
 
 
 @pytest.fixture(autouse=True)

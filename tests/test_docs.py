@@ -11,7 +11,8 @@ import pytest
 from nbclient import NotebookClient
 from support import ROOT, TINY_SETTINGS, digits, write_competition
 
-from digit_recognizer.training.recipe import RECIPES, Recipe
+from digit_recognizer.training.named_recipes import RECIPES
+from digit_recognizer.training.recipe import Recipe
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -23,8 +24,8 @@ def blocks(page, language):
 @pytest.fixture
 def shrunken(monkeypatch):
     write_competition("data")
-    for name, recipe in RECIPES.items():
-        monkeypatch.setitem(RECIPES, name, recipe.changed(TINY_SETTINGS | {"epochs": 1}))
+    for name in ("quick", "standard", "onecycle-cnn"):
+        monkeypatch.setitem(RECIPES, name, RECIPES[name].changed(TINY_SETTINGS | {"epochs": 1}))
 
 
 @pytest.mark.parametrize("source", [b for page in PAGES for b in blocks(page, "python")])
@@ -62,7 +63,7 @@ def test_the_notebook_goes_from_a_read_only_input_to_a_submission():
     folder.chmod(0o555)
     Path("working").mkdir()
     shrink = f"""
-from digit_recognizer.training.recipe import RECIPES
+from digit_recognizer.training.named_recipes import RECIPES
 RECIPES["standard"] = RECIPES["standard"].changed({TINY_SETTINGS})
 """
     cell_model_in_workers = """

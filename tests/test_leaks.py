@@ -39,11 +39,11 @@ def test_that_test_does_catch_copies_on_both_sides_of_a_fold(monkeypatch):
     assert memorise_random_labels(2) < 1e-9
 
 
-@pytest.mark.parametrize("patience", [0, 1])
+@pytest.mark.parametrize("settings", [{}, {"patience": 1}, {"schedule": "plateau", "average": 0.5}])
 @pytest.mark.parametrize("changed", ["labels", "train_images"])
-def test_a_folds_rows_do_not_reach_its_members(monkeypatch, patience, changed):
+def test_a_folds_rows_do_not_reach_its_members(monkeypatch, settings, changed):
     data = dr.load(write_competition("data"))
-    options = {"folds": 2, "seeds": 1, "epochs": 4, "patience": patience}
+    options = {"folds": 2, "seeds": 1, "epochs": 4, **settings}
     before = cross_validate(data, **options)
     monkeypatch.setattr(trainer, "assign_folds", lambda *_: before.folds)
     values = getattr(data, changed).copy()

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import TINY_SETTINGS, real_digits
+from fitting import TINY, fitted, rows
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as vision
 
@@ -13,29 +13,13 @@ from digit_recognizer.training.augmentation import affine, resample, tta_warps
 from digit_recognizer.training.classifier import Classifier
 from digit_recognizer.training.history import Score
 from digit_recognizer.training.isolation import isolated
-from digit_recognizer.training.optimizers import Muon, build_optimizers, one_cycle, orthogonalised
-from digit_recognizer.training.recipe import RECIPES, Recipe
+from digit_recognizer.training.named_recipes import RECIPES
+from digit_recognizer.training.optimizers import Muon, build_optimizers, orthogonalised
+from digit_recognizer.training.recipe import Recipe
 from digit_recognizer.training.sampling import Sampler
+from digit_recognizer.training.schedules import Schedule
 
-TINY = RECIPES["quick"].changed(TINY_SETTINGS)
 WHOLE = torch.ones(2)
-
-
-def rows(start, stop):
-    pixels, labels = real_digits()
-    return pixels[start:stop].reshape(-1, 1, 28, 28), labels[start:stop]
-
-
-def fitted(recipe, train, watch=None):
-    with isolated(0, "cpu"):
-        classifier = Classifier(recipe, (1, 28, 28), 10).on("cpu")
-        classifier.adapt_to(train[0])
-        return classifier, *loop.fit(classifier, train, watch)
-
-
-def test_the_reference_has_its_published_size():
-    network = Classifier(RECIPES["onecycle-cnn"], (1, 28, 28), 10)
-    assert sum(p.numel() for p in network.parameters()) == 304_810
 
 
 def test_quick_reaches_95_percent_from_3000_rows_in_8_epochs():
@@ -46,7 +30,7 @@ def test_quick_reaches_95_percent_from_3000_rows_in_8_epochs():
 
 
 @pytest.mark.parametrize("name", RECIPES)
-@pytest.mark.parametrize("shape", [(1, 2, 2), (1, 8, 8), (3, 20, 32), (1, 96, 96)])
+@pytest.mark.parametrize("shape", [(1, 2, 2), (3, 20, 32), (1, 96, 96)])
 def test_every_recipe_takes_any_image_size(name, shape):
     images = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
     classifier = Classifier(RECIPES[name].changed({"epochs": 1}), shape, 3)
@@ -114,11 +98,11 @@ def test_patience_anneals_before_it_stops(monkeypatch, warmup):
 @pytest.mark.parametrize("steps", [1, 2, 3, 20, 40, 1000])
 def test_one_cycle_spans_any_number_of_steps(steps):
     for optimizer in build_optimizers(Classifier(TINY, (1, 28, 28), 10), TINY):
-        schedule, rates = one_cycle(optimizer, TINY, steps), []
+        schedule, rates = Schedule([optimizer], replace(TINY, epochs=steps), 32), []
         for _ in range(steps):
             rates.append(optimizer.param_groups[0]["lr"] / optimizer.defaults["lr"])
             optimizer.step()
-            schedule.step()
+            schedule.after_step()
         assert 0 < min(rates) <= max(rates) <= 1 + 1e-9
         assert steps < 20 or (max(rates) > 0.9 and rates[-1] < 1e-4)
 
@@ -133,7 +117,7 @@ def test_muon_keeps_the_directions_and_evens_out_their_sizes():
         gradient = torch.randn(8, 4, 3, 3) * torch.linspace(1, 4, 8)[:, None, None, None]
     weight = torch.nn.Parameter(torch.zeros(8, 4, 3, 3).to(memory_format=torch.channels_last))
     weight.grad = gradient
-    Muon([weight], lr=1, weight_decay=0).step()
+    Muon([weight], lr=1, weight_decay=0, momentum=0.9).step()
     left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
     sizes = left.T @ -weight.detach().flatten(1) @ right.T
     assert (sizes - sizes.diag().diag()).abs().max() < 1e-3

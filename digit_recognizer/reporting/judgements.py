@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..training.named_recipes import origin
 from .json_values import comparison_json
 from .progress import duration
 from .sentences import comparison_cells, counted, table
@@ -25,7 +26,7 @@ def _recipe(side: Side) -> str:
     if side.run.parts:
         return f"blend of {len(side.run.parts)}"
     plan = side.run.plan
-    base, changes = plan.recipe.origin()
+    base, changes = origin(plan.recipe)
     words = [base, plan.recipe.model, *(f"{key}={value}" for key, value in changes.items())]
     return " ".join(filter(None, words)) + f", seed {plan.seed}" * bool(plan.seed)
 

@@ -14,6 +14,7 @@ from ..runs.store import Run
 from ..stats.calibration import ConfidenceBand
 from ..stats.paired import Comparison
 from ..training.history import Epoch
+from .collapses import rate_cuts, run_collapses
 
 MOST_CURVES = 20
 MOST_POINTS = 60
@@ -57,10 +58,11 @@ def interval_axis(comparisons: Sequence[Comparison]) -> Axis:
     return Axis.covering(min(ends), max(ends))
 
 
-def _curve_chart(title: str, lines: list[tuple[str, Points]]) -> Chart:
+def _curve_chart(title: str, lines: list[tuple[str, Points]], cuts: Sequence[int] = ()) -> Chart:
     epochs, values = zip(*[point for _, line in lines for point in line] or [(1, 0)], strict=True)
     x, y = Axis.covering(1, max(epochs), whole=True), Axis.covering(0, max(values))
-    return Chart(title, "epoch", x, y, lines)
+    marks = [("ideal", [(cut - 0.5, 0), (cut - 0.5, y.ticks[-1])]) for cut in cuts]
+    return Chart(title, "epoch", x, y, marks + lines)
 
 
 def curve_charts(run: Run) -> list[Chart]:
@@ -80,9 +82,13 @@ def curve_charts(run: Run) -> list[Chart]:
     loss = lines("plain", lambda e: e.loss) + lines("held-out", lambda e: e.validation_loss)
     wrong = lines("plain", lambda e: errors(e.accuracy))
     wrong += lines("held-out", lambda e: errors(e.validation_accuracy))
+    for _, _, collapse in run_collapses(run)[:MOST_CURVES]:
+        loss.append(("worse", [(collapse.epoch, collapse.losses[1])]))
+        wrong.append(("worse", [(collapse.epoch, 100 * (1 - collapse.accuracies[1]))]))
+    cuts = rate_cuts(run)[:MOST_CURVES]
     return [
-        _curve_chart("Loss", loss),
-        _curve_chart("Errors, %", wrong),
+        _curve_chart("Loss", loss, cuts),
+        _curve_chart("Errors, %", wrong, cuts),
         _curve_chart("Learning rate at the epoch's end", lines("plain", lambda e: e.rate)),
     ]
 

@@ -19,6 +19,7 @@ from ..stats import MARGIN
 from ..stats.accuracy import Accuracy, commonest_confusions
 from ..stats.calibration import reliability
 from . import page_charts, sentences
+from .collapses import describe_collapses
 from .label_sentences import review_sentences
 from .progress import duration
 from .verdicts import verdicts
@@ -127,6 +128,7 @@ def report_html(
         comparisons=comparisons,
         interval_axis=page_charts.interval_axis(comparisons),
         curves=page_charts.curve_charts(run),
+        collapses=describe_collapses(run).splitlines(),
         confused=page_charts.most_confused_classes(evaluation.confusion),
         most_confused=max([n for *_, n in commonest_confusions(evaluation.confusion)], default=1),
         bands=bands,

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..runs.store import Run
 from ..stats.calibration import cross_calibrated
+from .collapses import rate_cuts, run_collapses
 from .drawing import BLUE, GREEN, GREY, ORANGE, RED, class_ticks, image_grid, literal, new_figure
 
 if TYPE_CHECKING:
@@ -38,12 +39,19 @@ def curves_figure(run: Run) -> Figure:
             loss.plot(epochs, losses, color=ORANGE, label="validation", **style)
             error.plot(epochs, errors, color=ORANGE, **style)
             error.axvline(member.kept_epoch, color=GREEN, linestyle=":", label="kept epoch")
+    for _, _, collapse in run_collapses(run):
+        mark = {"marker": "o", "markersize": 11, "fillstyle": "none", "mew": 1.5, "ls": ""}
+        loss.plot(collapse.epoch, collapse.losses[1], color=RED, label="collapse", **mark)
+        error.plot(collapse.epoch, 100 * (1 - collapse.accuracies[1]), color=RED, **mark)
+    for number in rate_cuts(run):
+        for panel in (loss, error):
+            panel.axvline(number - 0.5, color=GREY, ls="--", lw=0.8, label="rate halved")
     for panel, title in ((loss, "Loss"), (error, "Errors, %"), (rate, "Rate at the epoch's end")):
         panel.set(title=title, xlabel="epoch", ylim=(0, None))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     lines = {line.get_label(): line for line in [*loss.lines, *error.lines]}
     named = [line for label, line in lines.items() if not label.startswith("_")]
-    figure.legend(handles=named, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(handles=named, loc="outside lower center", ncols=5, frameon=False)
     return figure
 
 

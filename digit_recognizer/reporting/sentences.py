@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..stats import ALPHA
 from ..stats.accuracy import Accuracy, commonest_confusions
+from .collapses import describe_collapses
 from .progress import duration
 
 if TYPE_CHECKING:
@@ -75,6 +76,8 @@ def describe_run(run: Run) -> str:
     what = f"a blend of {', '.join(run.record['parts'])}" if run.parts else plan.recipe.name
     what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
     head = f"Run {run.name} ({what}; its members took {duration(run.seconds)} in all)"
+    if collapses := describe_collapses(run):
+        head = f"{collapses}\n{head}"
     if plan.kind == "cv":
         split = f"{plan.folds} folds × {counted(plan.seeds, 'seed')}"
         return f"{head}\nOOF accuracy, {split}: {run.oof_accuracy}"
@@ -91,11 +94,12 @@ def describe_run(run: Run) -> str:
         [f"kept epoch {member.kept_epoch}", str(kept), "selected on these rows"],
         [f"last epoch {last.number}", str(final), ""],
     ]
+    if plan.recipe.keep == "last":
+        scores = [[scores[0][0], str(kept), "steered by these rows" * plan.recipe.needs_validation]]
     planned = plan.recipe.epochs_for(len(run.folds) - rows)
     if last.number < planned:
-        head += (
-            f"\nPatience ran out: it annealed, and stopped after {last.number} of {planned} epochs."
-        )
+        annealed = "annealed, and " * (plan.recipe.schedule == "onecycle")
+        head += f"\nPatience ran out: it {annealed}stopped after {last.number} of {planned} epochs."
     return f"{head}\nValidation accuracy\n{table(scores)}"
 
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from ..datasets.competition import Competition
 from ..errors import UserError
+from ..training.named_recipes import named_recipe, origin
 from ..training.own_model import OwnModel
-from ..training.recipe import Recipe, named_recipe
+from ..training.recipe import Recipe
 
 Kind = Literal["cv", "split", "all-rows"]
 MOST_MEMBERS = 1_000
@@ -43,8 +44,11 @@ class Plan:
                 raise UserError(f"--{flag} {getattr(self, flag)}: give at least {low}.")
         if self.folds * self.seeds > MOST_MEMBERS:
             raise UserError(f"Folds × seeds may be {MOST_MEMBERS:,} at most. Give fewer.")
-        if self.kind == "all-rows" and self.recipe.patience:
-            raise UserError("--patience needs rows to watch, and --all-rows leaves none. Drop one.")
+        if self.kind == "all-rows" and self.recipe.needs_validation:
+            raise UserError(
+                "--patience and schedule=plateau need rows to watch, and --all-rows leaves none. "
+                "Drop --all-rows, or give --patience 0 and another schedule."
+            )
 
     @property
     def members(self) -> list[MemberId]:
@@ -60,7 +64,7 @@ class Plan:
 
     def command(self, competition: Competition, name: str) -> str:
         """The command that trains, or resumes, this plan; Python, if its model has no file."""
-        base, changes = self.recipe.origin()
+        base, changes = origin(self.recipe)
         model = self.recipe.model.rpartition("@")[0]
         split = {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
         options = {"recipe": base, **split, "seed": self.seed, "run": name}

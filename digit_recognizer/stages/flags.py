@@ -56,7 +56,7 @@ recipe = together(
         "--recipe",
         multiple=True,
         metavar="NAME",
-        help="quick, standard or onecycle-cnn.  [default: standard; quick on the demo]",
+        help="`digits recipes` lists them.  [default: standard; quick on the demo]",
     ),
     click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting."),
 )

@@ -58,11 +58,22 @@ def resample(
     return F.grid_sample(images, grid, align_corners=False)
 
 
-def augment(images: Tensor, recipe: Recipe, size: tuple[int, ...], view: Tensor) -> Tensor:
-    count, _, height, width = images.shape
-    amounts = torch.rand(5, count, device=images.device) * 2 - 1
+def augment(
+    foreground: Tensor, background: Tensor, recipe: Recipe, size: tuple[int, ...], view: Tensor
+) -> Tensor:
+    """A random variant of each image, with its background put back. Pixels run from 0 to 255."""
+    (count, _, height, width), device = foreground.shape, foreground.device
+    changed = torch.ones(count, device=device)
+    if recipe.originals:
+        changed.bernoulli_(1 - recipe.originals)
+    amounts = (torch.rand(5, count, device=device) * 2 - 1) * changed
     bends = None
     if recipe.elastic:
-        knots = torch.randn(count, 2, ELASTIC_KNOTS, ELASTIC_KNOTS, device=images.device)
-        bends = 2 * recipe.elastic * knots
-    return resample(images, affine(recipe, amounts, width / height), size, view, bends)
+        knots = torch.randn(count, 2, ELASTIC_KNOTS, ELASTIC_KNOTS, device=device)
+        bends = 2 * recipe.elastic * knots * changed.view(-1, 1, 1, 1)
+    warps = affine(recipe, amounts, width / height)
+    images = resample(foreground, warps, size, view, bends) + background
+    if recipe.gamma == 1:
+        return images
+    exponents = recipe.gamma ** ((torch.rand(count, device=device) * 2 - 1) * changed)
+    return 255 * (images / 255).clamp(0, 1) ** exponents.view(-1, 1, 1, 1)

@@ -6,11 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from .augmentation import augment, resample, tta_warps
-from .networks import LayeredNetwork, build_network
+from .networks import LayeredNetwork, build_network, initialise
+from .numpy_engine import NumpyEngine
 from .own_model import OwnModel
 from .recipe import Recipe
+
+Weights = dict[str, np.ndarray]
 
 
 class Classifier(nn.Module):
@@ -27,6 +31,10 @@ class Classifier(nn.Module):
         self.size = (recipe.size, recipe.size) if recipe.size else shape[1:]
         seen = (shape[0], *self.size)
         self.network = model.build(seen, classes) if model else build_network(recipe, seen, classes)
+        if model:
+            initialise(self.network, recipe.init)
+        if recipe.engine == "numpy":
+            self.network = NumpyEngine(*self.network.children())
         self.layout = torch.contiguous_format
         self.register_buffer("background", torch.zeros(shape[0], 1, 1))
         self.register_buffer("mean", torch.zeros(shape[0], 1, 1))
@@ -34,6 +42,8 @@ class Classifier(nn.Module):
         self.register_buffer("view", torch.ones(2))
 
     def on(self, device: str) -> "Classifier":
+        if isinstance(self.network, NumpyEngine):
+            return self
         # Channels-last is faster on a CPU, but breaks the .view() that users' networks may call.
         if device == "cpu" and isinstance(self.network, LayeredNetwork):
             self.layout = torch.channels_last
@@ -42,6 +52,11 @@ class Classifier(nn.Module):
 
     def adapt_to(self, images: np.ndarray) -> None:
         """Takes the normalisation and the crop from the training images, and from no others."""
+        if isinstance(self.network, LayeredNetwork):
+            # On few rows, slow statistics would still be near their start many epochs later.
+            least = min(0.1, 5 / self.recipe.steps_an_epoch(len(images)))
+            for norm in self._batch_norms():
+                norm.momentum = max(self.recipe.bn_momentum, least)
         average = images.mean(0)
         squares = np.einsum("nchw,nchw->c", images, images, dtype=np.int64) / images[:, 0].size
         mean = average.mean((1, 2))
@@ -62,6 +77,9 @@ class Classifier(nn.Module):
             margin += 1
         self.view[:] = torch.tensor([1 - 2 * margin / width, 1 - 2 * margin / height])
 
+    def _batch_norms(self) -> list[_BatchNorm]:
+        return [module for module in self.modules() if isinstance(module, _BatchNorm)]
+
     def _foreground(self, images: Tensor) -> Tensor:
         """Warps fill with zeros, which must mean background also on light or coloured images."""
         floats = images - self.background
@@ -71,17 +89,29 @@ class Classifier(nn.Module):
         return floats if max(factors) == 1 else F.avg_pool2d(floats, factors)
 
     def augmented(self, images: Tensor) -> Tensor:
-        return (
-            augment(self._foreground(images), self.recipe, self.size, self.view) + self.background
-        )
+        return augment(self._foreground(images), self.background, self.recipe, self.size, self.view)
 
     def _standardised(self, seen: Tensor) -> Tensor:
-        inputs = torch.empty_like(seen, memory_format=self.layout)
-        return torch.div(seen - self.mean, self.deviation, out=inputs)
+        inputs, method = torch.empty_like(seen, memory_format=self.layout), self.recipe.standardise
+        if method == "none":
+            return torch.div(seen, 255, out=inputs)
+        if method == "dataset":
+            return torch.div(seen - self.mean, self.deviation, out=inputs)
+        deviation, mean = torch.std_mean(seen, (1, 2, 3), correction=0, keepdim=True)
+        deviation = deviation.clamp(min=1)  # a blank image has none
+        if method == "both":
+            deviation = deviation * self.deviation / 255
+        return torch.div(seen - mean, deviation, out=inputs)
 
-    def forward(self, images: Tensor) -> Tensor:
-        """Logits for a random augmentation of each image."""
-        return self.network(self._standardised(self.augmented(images)))
+    def backpropagate(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and loss for a random augmentation of each image. Leaves the gradients."""
+        inputs, smoothing = self._standardised(self.augmented(images)), self.recipe.label_smoothing
+        if isinstance(self.network, NumpyEngine):
+            return self.network.backpropagate(inputs, labels, smoothing)
+        logits = self.network(inputs)
+        loss = F.cross_entropy(logits, labels, label_smoothing=smoothing)
+        loss.backward()
+        return logits.detach(), loss.detach()
 
     def _inputs(self, images: Tensor, warp: Tensor | None = None) -> Tensor:
         device = self.mean.device
@@ -95,7 +125,8 @@ class Classifier(nn.Module):
 
         The running ones come from distorted and mostly hard rows, unlike the rows to be predicted.
         """
-        norms = [m for m in self.eval().modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+        if not (norms := self.eval()._batch_norms()):
+            return
         momenta = [norm.momentum for norm in norms]
         for norm in norms:
             norm.train().reset_running_stats()
@@ -133,8 +164,8 @@ class Classifier(nn.Module):
         warps = tta_warps(self.recipe, *images.shape[2:])
         return np.mean([plain, *(self.predict(images, warp, on_batch) for warp in warps)], 0)
 
-    def weights(self) -> dict[str, np.ndarray]:
+    def weights(self) -> Weights:
         return {name: t.cpu().numpy().copy(order="C") for name, t in self.state_dict().items()}
 
-    def load_weights(self, weights: dict[str, np.ndarray]) -> None:
+    def load_weights(self, weights: Weights) -> None:
         self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

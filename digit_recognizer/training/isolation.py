@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 
 def keep_freed_memory() -> None:
@@ -28,7 +29,11 @@ def isolated(seed: int, device: str) -> Iterator[None]:
     """
     keep_freed_memory()
     threads, states = torch.get_num_threads(), (random.getstate(), np.random.get_state())
-    with torch.random.fork_rng([device] if device.startswith("cuda") else []), torch.enable_grad():
+    with (
+        torch.random.fork_rng([device] if device.startswith("cuda") else []),
+        torch.enable_grad(),
+        threadpool_limits(1, "blas"),
+    ):
         torch.set_num_threads(1)
         torch.manual_seed(seed)
         random.seed(seed)

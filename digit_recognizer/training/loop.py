@@ -6,15 +6,16 @@ from itertools import islice
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 
 from ..errors import DivergedError
-from .classifier import Classifier
+from .classifier import Classifier, Weights
 from .history import Epoch, Score
-from .optimizers import build_optimizers, cool_down, one_cycle
+from .optimizers import build_optimizers
 from .sampling import Sampler
+from .schedules import Schedule
 
 Rows = tuple[np.ndarray, np.ndarray]  # images and labels
+AVERAGE_BN_ROWS = 4096
 
 
 def validate(classifier: Classifier, rows: Rows) -> Score:
@@ -33,59 +34,69 @@ def fit(
 ) -> tuple[list[Epoch], int]:
     """Trains in place, and returns the history and the number of the epoch that was kept.
 
-    That is the best epoch on `watch`, or without it the last.
+    An epoch's checkpoint is its weights or, within the averaging window, their mean so far.
     """
     recipe, device = classifier.recipe, classifier.mean.device
     images, labels = (torch.from_numpy(array).to(device) for array in train)
-    steps, last_epoch = recipe.steps_an_epoch(len(labels)), recipe.epochs_for(len(labels))
     optimizers = build_optimizers(classifier.network, recipe)
-    schedules = [one_cycle(optimizer, recipe, steps * last_epoch) for optimizer in optimizers]
+    schedule = Schedule(optimizers, recipe, len(labels))
     sampler = Sampler(recipe, len(labels), device)
     batches = sampler.batches()
-    typical_rows = torch.randperm(len(labels), device=device)[: max(2, recipe.bn_rows)]
+    typical_rows = torch.randperm(len(labels), device=device)
+    typical_rows = typical_rows[: max(2, recipe.bn_rows or AVERAGE_BN_ROWS)]
     history: list[Epoch] = []
-    best: tuple[Score, int, dict[str, np.ndarray]] | None = None
+    mean: Weights = {}
+    averaged = 0
+    best: tuple[Score, int, Weights] | None = None
 
-    while (number := len(history) + 1) <= last_epoch:
+    while (number := len(history) + 1) <= schedule.last_epoch:
         classifier.train()
         totals = torch.zeros(2, device=device)
-        for rows in islice(batches, steps):
-            logits, targets = classifier(images[rows]), labels[rows]
-            loss = F.cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
-            loss.backward()
+        for rows in islice(batches, schedule.steps):
+            targets = labels[rows]
+            logits, loss = classifier.backpropagate(images[rows], targets)
             rate = optimizers[0].param_groups[0]["lr"]
-            for optimizer, schedule in zip(optimizers, schedules, strict=True):
+            for optimizer in optimizers:
                 optimizer.step()
                 optimizer.zero_grad()
-                schedule.step()
-            with torch.no_grad():
-                sampler.observe(rows, logits, targets)
-                totals += torch.stack([loss, (logits.argmax(1) == targets).float().mean()])
+            schedule.after_step()
+            sampler.observe(rows, logits, targets)
+            totals += torch.stack([loss, (logits.argmax(1) == targets).float().mean()])
             on_batch(len(rows))
 
-        if recipe.bn_rows and (watch or number == last_epoch):
-            classifier.measure_batch_norm(images[typical_rows])
-        mean_loss, accuracy = (totals / steps).tolist()
-        weights = classifier.weights()
-        if not (math.isfinite(mean_loss) and all(np.isfinite(w).all() for w in weights.values())):
+        mean_loss, accuracy = (totals / schedule.steps).tolist()
+        trained = classifier.weights()
+        if not (math.isfinite(mean_loss) and all(np.isfinite(w).all() for w in trained.values())):
             rates = "lr or muon_lr" if recipe.optimizer == "muon" else "lr"
             raise DivergedError(f"The loss turned NaN in epoch {number}. --set a lower {rates}.")
-        if watch is None:
-            history.append(Epoch(number, rate, mean_loss, accuracy))
-            continue
+        if schedule.last_epoch - number < recipe.averaged_epochs(schedule.epochs):
+            averaged += 1
+            mean = {name: _mean(mean.get(name, w), w, averaged) for name, w in trained.items()}
+            classifier.load_weights(mean)
+        # The mean of several networks' BatchNorm statistics does not describe their mean network.
+        if (recipe.bn_rows or averaged) and (watch or number == schedule.last_epoch):
+            classifier.measure_batch_norm(images[typical_rows])
 
-        score = validate(classifier, watch)
-        validation = -score.negative_loss, score.correct / len(watch[1])
+        score: Score | None = None
+        validation: tuple[float, ...] = ()
+        if watch:
+            score = validate(classifier, watch)
+            validation = -score.negative_loss, score.correct / len(watch[1])
+            if best is None or score > best[0]:
+                best = score, number, classifier.weights()
+            if 0 < recipe.patience <= number - best[1]:
+                schedule.stop_early(number)
         history.append(Epoch(number, rate, mean_loss, accuracy, *validation))
-        if best is None or score > best[0]:
-            best = score, number, weights
-        # Most of OneCycle's gain comes from the annealing, so patience only brings it forward.
-        cooling = math.ceil(recipe.epochs_for(len(labels)) / 10)
-        if 0 < recipe.patience <= number - best[1] and number + cooling < last_epoch:
-            last_epoch = number + cooling
-            schedules = [cool_down(optimizer, steps * cooling) for optimizer in optimizers]
+        schedule.after_epoch(number, score)
+        if averaged and number < schedule.last_epoch:
+            classifier.load_weights(trained)
 
-    if best is None:
+    if best is None or recipe.keep == "last":
         return history, len(history)
     classifier.load_weights(best[2])
     return history, best[1]
+
+
+def _mean(so_far: np.ndarray, latest: np.ndarray, count: int) -> np.ndarray:
+    """Counters and masks among a network's buffers have no mean."""
+    return so_far + (latest - so_far) / count if latest.dtype.kind == "f" else latest

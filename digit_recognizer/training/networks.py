@@ -26,15 +26,29 @@ class LayeredNetwork(nn.Sequential):
         return nn.Sequential(*folded)
 
 
+def initialise(network: nn.Module, method: str) -> None:
+    """`torch` leaves the layers as they were built."""
+    for layer in network.modules() if method != "torch" else ():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            (nn.init.kaiming_uniform_ if method == "he" else nn.init.xavier_uniform_)(layer.weight)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+
 def build_network(recipe: Recipe, shape: tuple[int, ...], classes: int) -> LayeredNetwork:
     channels, *sides = shape
     modules: list[nn.Module] = []
+    bias = recipe.block != "bn-relu"  # a BatchNorm that comes first would cancel it
 
     def pool() -> None:
         # Images that are already down to one pixel pass, so that any recipe takes any size.
         if min(sides) > 1:
             modules.append(nn.MaxPool2d(2))
             sides[:] = [side // 2 for side in sides]
+
+    def activation(norm: nn.Module) -> list[nn.Module]:
+        steps = {"bn": norm, "relu": nn.ReLU(True), "sigmoid": nn.Sigmoid()}
+        return [steps[name] for name in recipe.block.split("-")]
 
     def flatten() -> int:
         modules.append(nn.Flatten())
@@ -50,18 +64,20 @@ def build_network(recipe: Recipe, shape: tuple[int, ...], classes: int) -> Layer
                     f"layers={recipe.layers}: an image of {shape[1]}×{shape[2]} is used up before "
                     "the last convolution. Remove a pool or a `v`, or raise `size`."
                 )
-            conv = nn.Conv2d(channels, layer.width, layer.kernel, stride, padding, bias=False)
+            conv = nn.Conv2d(channels, layer.width, layer.kernel, stride, padding, bias=bias)
+            initialise(conv, recipe.init)
             if recipe.identity_init and modules and layer.width >= channels:
                 nn.init.dirac_(conv.weight[:channels])
             modules.append(conv)
             if "p" in layer.flags:
                 pool()  # before BatchNorm and ReLU, which then have a quarter of the work
-            modules += [nn.BatchNorm2d(layer.width, momentum=recipe.bn_momentum), nn.ReLU(True)]
+            modules += activation(nn.BatchNorm2d(layer.width, momentum=recipe.bn_momentum))
             channels = layer.width
         elif layer.kind == "dense":
-            dense = nn.Linear(flatten(), layer.width, bias=False)
+            dense = nn.Linear(flatten(), layer.width, bias=bias)
+            initialise(dense, recipe.init)
             norm = nn.BatchNorm1d(layer.width, momentum=recipe.bn_momentum)
-            modules += [dense, norm, nn.ReLU(True)]
+            modules += [dense, *activation(norm)]
             channels, sides[:] = layer.width, [1, 1]
         elif layer.kind == "avg":
             modules.append(nn.AdaptiveAvgPool2d(1))
@@ -71,4 +87,5 @@ def build_network(recipe: Recipe, shape: tuple[int, ...], classes: int) -> Layer
         else:
             modules.append(nn.Dropout(layer.rate))
     output = nn.Linear(flatten(), classes)
+    initialise(output, recipe.init)
     return LayeredNetwork(*modules, output)

@@ -1,13 +1,13 @@
-"""The optimisers, and their schedules."""
+"""The optimisers."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import AdamW, Optimizer
-from torch.optim.lr_scheduler import LinearLR, LRScheduler, OneCycleLR
+from torch.optim import SGD, Adam, AdamW, Optimizer
 
+from .numpy_engine import NumpyEngine, NumpySGD
 from .recipe import Recipe
 
 
@@ -17,8 +17,10 @@ class Muon(Optimizer):
     torch.optim.Muon refuses convolution kernels, and is missing from torch 2.6.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.9})
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float, weight_decay: float, momentum: float
+    ) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -49,30 +51,18 @@ def orthogonalised(matrix: Tensor, steps: int = 3) -> Tensor:
 
 
 def build_optimizers(network: nn.Module, recipe: Recipe) -> list[Optimizer]:
+    if isinstance(network, NumpyEngine):
+        return [NumpySGD(network, recipe)]
     parameters = [p for p in network.parameters() if p.requires_grad]
+    # The fused steps assume that a gradient is laid out like its weight, which autograd ensures.
+    shared: dict[str, Any] = {"lr": recipe.lr, "weight_decay": recipe.weight_decay, "fused": True}
+    if recipe.optimizer == "sgd":
+        return [SGD(parameters, momentum=recipe.momentum, nesterov=recipe.momentum > 0, **shared)]
     # Muon suits the hidden matrices, not the first or last layer, nor biases and scales.
     hidden = [p for p in parameters if p.ndim > 1][1:-1] if recipe.optimizer == "muon" else []
     rest = [p for p in parameters if all(p is not h for h in hidden)]
-    # The fused step assumes that a gradient is laid out like its weight, which autograd ensures.
-    adamw = AdamW(
-        rest, recipe.lr, (0.9, recipe.beta2), weight_decay=recipe.weight_decay, fused=True
-    )
-    return [adamw, Muon(hidden, recipe.muon_lr, recipe.weight_decay)] if hidden else [adamw]
-
-
-def one_cycle(optimizer: Optimizer, recipe: Recipe, steps: int) -> LRScheduler:
-    total = max(steps, 3)
-    return OneCycleLR(
-        optimizer,
-        optimizer.defaults["lr"],
-        total_steps=total,
-        # OneCycleLR divides by zero when a phase is one step long.
-        pct_start=min(max(recipe.warmup, 1.5 / total), 1 - 1 / total),
-        anneal_strategy="cos" if recipe.anneal == "cos" else "linear",
-        cycle_momentum=recipe.cycle_momentum,
-    )
-
-
-def cool_down(optimizer: Optimizer, steps: int) -> LRScheduler:
-    """From the present rate, wherever in the cycle that is, straight down to zero."""
-    return LinearLR(optimizer, start_factor=1.0, end_factor=0.0, total_iters=steps)
+    kind = Adam if recipe.optimizer == "adam" else AdamW
+    adam = kind(rest, betas=(recipe.momentum, recipe.beta2), **shared)
+    if not hidden:
+        return [adam]
+    return [adam, Muon(hidden, recipe.muon_lr, recipe.weight_decay, recipe.momentum)]

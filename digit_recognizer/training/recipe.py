@@ -30,8 +30,12 @@ class Recipe:
 
     layers: str = "32,32,pool,64,64,pool,128,128,avg,dense128,drop0.3"
     model: str = ""  # a user's own network, as name@source-hash, in place of `layers`
+    block: str = _choice("bn-relu", "relu-bn", "relu", "sigmoid")
+    engine: str = _choice("torch", "numpy")
     size: int = _number(0, 0, 128)
     crop: float = _number(0.0, 0, 0.5)
+    standardise: str = _choice("dataset", "image", "both", "none")
+    init: str = _choice("torch", "glorot", "he")
     identity_init: bool = False
     bn_momentum: float = _number(0.1, 1e-4, 1)
     bn_rows: int = _number(0, 0)
@@ -40,23 +44,34 @@ class Recipe:
     min_steps: int = _number(0, 0, 1_000_000)
     batch_size: int = _number(128, 2, 65_536)
     focus: float = _number(0.0, 0, 0.99)
+    validate: bool = False
     patience: int = _number(0, 0)
+    keep: str = _choice("best", "last")
+    average: float = _number(0.0, 0, 1)
     label_smoothing: float = _number(0.05, 0, 0.9)
 
-    optimizer: str = _choice("adamw", "muon")
+    optimizer: str = _choice("adamw", "muon", "adam", "sgd")
     lr: float = _number(0.003, 0)
     muon_lr: float = _number(0.05, 0)
+    momentum: float = _number(0.9, 0, 0.999)
     beta2: float = _number(0.999, 0, 0.999999)
     weight_decay: float = _number(0.0001, 0)
+
+    schedule: str = _choice("onecycle", "constant", "exponential", "plateau")
     warmup: float = _number(0.3, 0, 0.9)
     anneal: str = _choice("cos", "linear")
     cycle_momentum: bool = True
+    lr_floor: float = _number(0.01, 1e-9, 1)
+    plateau_on: str = _choice("loss", "accuracy")
+    plateau_epochs: int = _number(2, 1)
 
     rotate: float = _number(10.0, 0, 180)
     zoom: float = _number(0.1, 0, 0.9)
     shift: float = _number(0.1, 0, 0.5)
     shear: float = _number(0.0, 0, 0.9)
     elastic: float = _number(0.0, 0, 0.5)
+    gamma: float = _number(1.0, 1, 10)
+    originals: float = _number(0.0, 0, 1)
     tta: str = _choice("affine", "shifts")
 
     def __post_init__(self) -> None:
@@ -68,7 +83,16 @@ class Recipe:
                 raise UserError(f"{setting.name}={value}: give a number {allowed}.")
             if "options" in rule and value not in rule["options"]:
                 raise UserError(f"{setting.name}={value}: give {' or '.join(rule['options'])}.")
-        parse_layers(self.layers)
+        layers = parse_layers(self.layers)
+        if self.engine == "numpy" and not (
+            all(layer.kind == "dense" or layer.flags == "v" for layer in layers)
+            and self.block in ("relu", "sigmoid")
+            and self.optimizer == "sgd"
+        ):
+            raise UserError(
+                "engine=numpy has only dense layers and unpadded convolutions (dense128, 8k5v), "
+                "block=relu or sigmoid, and optimizer=sgd. For the rest, --set engine=torch."
+            )
 
     def changed(self, settings: Mapping[str, object]) -> "Recipe":
         """A copy with these settings, given as values or as the text that a user typed."""
@@ -85,24 +109,21 @@ class Recipe:
 
     def with_model(self, identity: str) -> "Recipe":
         """A user's network is written for the images as they are, neither resized nor cropped."""
-        return replace(self, model=identity, layers=Recipe.layers, size=0, crop=0.0)
-
-    def origin(self) -> tuple[str, dict[str, Any]]:
-        """A named recipe, and the settings that turn it into this one."""
-        base = RECIPES.get(self.name, RECIPES["onecycle-cnn"])
-        changes = self.settings(unlike=base.with_model(self.model) if self.model else base)
-        if "epochs" in changes:
-            changes["min_steps"] = self.min_steps
-        if changes.get("min_steps") == 0:
-            del changes["min_steps"]
-            changes["epochs"] = self.epochs
-        return base.name, changes
+        return replace(self, model=identity, engine="torch", layers=Recipe.layers, size=0, crop=0.0)
 
     def steps_an_epoch(self, rows: int) -> int:
         return math.ceil(rows / self.batch_size)
 
     def epochs_for(self, rows: int) -> int:
         return max(self.epochs, math.ceil(self.min_steps / self.steps_an_epoch(rows)))
+
+    def averaged_epochs(self, epochs: int) -> int:
+        """One epoch is no average, so any share above zero means at least two."""
+        return min(epochs, max(2, round(self.average * epochs))) if self.average else 0
+
+    @property
+    def needs_validation(self) -> bool:
+        return bool(self.patience) or self.schedule == "plateau"
 
     @property
     def tta_passes(self) -> int:
@@ -128,40 +149,3 @@ def _typed(key: str, value: object) -> Any:
     except (KeyError, ValueError):
         wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
         raise UserError(f"{key}={value}: give {wanted}.") from None
-
-
-_QUICK = Recipe(
-    name="quick",
-    layers="16k5pv,32v,48v,64sv,dense128",
-    size=22,
-    crop=0.005,
-    identity_init=True,
-    bn_rows=4096,
-    epochs=5,
-    min_steps=300,
-    focus=0.95,
-    optimizer="muon",
-    lr=0.01,
-    beta2=0.99,
-    weight_decay=0.02,
-    warmup=0.05,
-    anneal="linear",
-    cycle_momentum=False,
-    shear=0.15,
-    elastic=0.025,
-)
-_STANDARD = replace(
-    _QUICK,
-    name="standard",
-    layers="24k5p,32,48p,64,64v,dense128",
-    size=24,
-    epochs=7,
-    min_steps=600,
-)
-RECIPES = {recipe.name: recipe for recipe in (_QUICK, _STANDARD, Recipe(name="onecycle-cnn"))}
-
-
-def named_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise UserError(f"--recipe {name}: there is no such recipe. Give {', '.join(RECIPES)}.")
-    return RECIPES[name]

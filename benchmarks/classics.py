@@ -1,0 +1,114 @@
+"""The classic systems on MNIST's official split, and their reported claims put to the test.
+
+python benchmarks/classics.py MNIST_FOLDER
+
+MNIST_FOLDER holds the four IDX files of LeCun, Cortes and Burges
+(https://ossci-datasets.s3.amazonaws.com/mnist/). The claims are judged on --claims-data, out of
+fold. Runs go to artifacts/classic-*, and a second call trains only what is missing.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from functools import partial
+from pathlib import Path
+
+import loky
+
+import digit_recognizer as dr
+from digit_recognizer.files import write_json
+from digit_recognizer.reporting.collapses import describe_collapses
+from digit_recognizer.reporting.sentences import comparison_cells
+from digit_recognizer.runs.inference import Predictor
+from digit_recognizer.runs.plan import Plan
+from digit_recognizer.runs.submitting import key_accuracy
+from digit_recognizer.runs.trainer import Trainer
+from digit_recognizer.runs.workers import Advance, run_tasks
+from digit_recognizer.stats.accuracy import Accuracy
+from digit_recognizer.training.named_recipes import RECIPES
+
+# Errors in the 10,000 test rows, plain and with TTA. The slowest recipes come first.
+REPORTED: dict[str, tuple[int, ...]] = {
+    "deotte-cnn": (36,),
+    "small-cnn": (57,),
+    "plateau-cnn": (46,),
+    "plateau-cnn-unstable": (122,),
+    "numpy-mlp": (134, 108),
+    "gamma-cnn": (),
+    "dense-augmented": (129,),
+    "dense": (156,),
+    "numpy-cnn": (529, 512),
+}
+CONTENDERS = RECIPES | {"numpy-mlp-last": RECIPES["numpy-mlp"].changed({"average": 0})}
+CLAIMS = [  # the second is said to beat the first
+    ("dense-augmented", "small-cnn"),
+    ("plateau-cnn-unstable", "plateau-cnn"),
+    ("numpy-mlp-last", "numpy-mlp"),
+    ("dense", "dense-augmented"),
+]
+
+
+def official(data: str, name: str, seed: int, advance: Advance) -> None:
+    """Seconds are processor time, so they hold on a machine that has other work."""
+    run_name, recipe = f"classic-{name}-{seed}", RECIPES[name]
+    if (result := Path("artifacts", run_name, "benchmark.json")).exists():
+        return
+    watches = recipe.validate or recipe.needs_validation
+    plan = Plan(recipe, "split" if watches else "all-rows", folds=1, seed=seed, seeds=1)
+    competition, start = dr.load(data), time.process_time()
+    (run,) = Trainer(competition, [plan], run_name, None, "cpu", 1).train()
+    seconds = time.process_time() - start
+    predictor = Predictor(run, device="cpu", jobs=1)
+    scores = [key_accuracy(predictor, tta=tta) for tta in (False, True)[: len(REPORTED[name]) or 1]]
+    write_json(result, {"seconds": seconds, "errors": [s.rows - s.correct for s in scores if s]})
+
+
+def contender(data: str, name: str, advance: Advance) -> None:
+    dr.cross_validate(data, CONTENDERS[name], folds=2, run=f"classic-{name}", device="cpu", jobs=1)
+
+
+def percent(errors: int) -> str:
+    accuracy = Accuracy(10_000 - errors, 10_000)
+    return "{:.2%} [{:.2f}, {:.2f}]".format(accuracy.value, *(100 * e for e in accuracy.interval))
+
+
+def show_official(name: str, seeds: range) -> None:
+    runs = [dr.open_run(f"classic-{name}-{seed}") for seed in seeds]
+    results = [json.loads((run.folder / "benchmark.json").read_bytes()) for run in runs]
+    seconds = statistics.mean(result["seconds"] for result in results)
+    for tta, errors in enumerate(zip(*(result["errors"] for result in results), strict=True)):
+        reported = percent(REPORTED[name][tta]) if REPORTED[name] else "none"
+        mean = percent(round(statistics.mean(errors)))
+        print(f"| {name}{' with TTA' * tta} | {reported} | {mean} | {errors} | {seconds:.0f} |")
+    for run in runs:
+        if collapses := describe_collapses(run):
+            print(f"  {run.name}: {collapses}")
+
+
+def show_claims() -> None:
+    for names in CLAIMS:
+        judgement = dr.compare(*(f"classic-{name}" for name in names))
+        accuracies = [f"{side.accuracy.value:.3%}" for side in judgement.sides]
+        print(" | ".join([*accuracies, *comparison_cells(judgement.comparisons[0])]))
+    for name in ("numpy-mlp-last", "numpy-mlp"):
+        print(name, " | ".join(comparison_cells(dr.evaluate(f"classic-{name}").comparisons[0])))
+    for name in ("plateau-cnn-unstable", "plateau-cnn"):
+        print(f"{name}: {describe_collapses(dr.open_run(f'classic-{name}')) or 'no collapse'}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("mnist")
+    parser.add_argument("--claims-data", default="mnist", help="anything that --data takes")
+    parser.add_argument("--jobs", type=int, default=loky.cpu_count(only_physical_cores=True))
+    given = parser.parse_args()
+    seeds = {name: range(1 if name == "deotte-cnn" else 3) for name in REPORTED}
+    tasks = [partial(official, given.mnist, name, seed) for name in seeds for seed in seeds[name]]
+    contenders = dict.fromkeys(name for claim in CLAIMS for name in claim)
+    tasks[1:1] = [partial(contender, given.claims_data, name) for name in contenders]
+    list(run_tasks(enumerate(tasks), given.jobs, lambda amount: None))
+    print("| Recipe | Reported | Mean of ours | Errors by seed | Core-seconds |")
+    for name in REPORTED:
+        show_official(name, seeds[name])
+    show_claims()

@@ -1,0 +1,22 @@
+import click
+
+from .command import Stage
+
+
+@click.command("recipes", cls=Stage)
+def command() -> list[dict]:
+    """List the recipes, with their size on MNIST and their purpose."""
+    from ..reporting.sentences import table
+    from ..training.classifier import Classifier
+    from ..training.named_recipes import PURPOSES, RECIPES
+
+    rows, listed = [["recipe", "parameters", "epochs", "for"]], []
+    for name, recipe in RECIPES.items():
+        size = sum(p.numel() for p in Classifier(recipe, (1, 28, 28), 10).parameters())
+        rows.append([name, f"{size:10,}", f"{recipe.epochs:6}", PURPOSES[name]])
+        settings = {key: value for key, value in vars(recipe).items() if key != "name"}
+        listed.append(
+            {"name": name, "parameters": size, "purpose": PURPOSES[name], "settings": settings}
+        )
+    print(f"{table(rows)}\n--recipe NAME picks one, and --json shows all its settings.")
+    return listed

@@ -1,0 +1,27 @@
+"""Training one network directly, with no run folder."""
+
+from support import TINY_SETTINGS, real_digits
+
+from digit_recognizer.training import loop
+from digit_recognizer.training.classifier import Classifier
+from digit_recognizer.training.isolation import isolated
+from digit_recognizer.training.named_recipes import RECIPES
+
+TINY = RECIPES["quick"].changed(TINY_SETTINGS)
+
+
+def rows(start, stop):
+    pixels, labels = real_digits()
+    return pixels[start:stop].reshape(-1, 1, 28, 28), labels[start:stop]
+
+
+def untrained(recipe, images):
+    classifier = Classifier(recipe, (1, 28, 28), 10).on("cpu")
+    classifier.adapt_to(images)
+    return classifier
+
+
+def fitted(recipe, train, watch=None):
+    with isolated(0, "cpu"):
+        classifier = untrained(recipe, train[0])
+        return classifier, *loop.fit(classifier, train, watch)
