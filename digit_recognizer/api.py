@@ -36,6 +36,7 @@ def cross_validate(
     run: str | None = None,
     device: str = "auto",
     jobs: int | None = None,
+    cluster: str | None = None,
     **settings: object,
 ) -> Run:
     """Trains, or resumes, a member for each fold and seed. Other keywords change the recipe."""
@@ -43,7 +44,7 @@ def cross_validate(
     own = None if model is None else OwnModel.find(model)
     (chosen,) = choose_recipes(competition, [recipe] if recipe else [], settings.items(), own)
     plan = Plan(chosen, "cv", *map(operator.index, (folds, seed, seeds)))
-    (trained,) = Trainer(competition, [plan], run, own, device, jobs).train()
+    (trained,) = Trainer(competition, [plan], run, own, device, jobs, cluster).train()
     return trained
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from click.testing import CliRunner
 
+import digit_recognizer as dr
 from digit_recognizer.cli import digits as digits_command
 from digit_recognizer.datasets.practice import demo
 
@@ -48,6 +49,16 @@ def write_competition(folder, pixels=None, labels=None, *, test_rows=60, key=Tru
         if key:
             write_csv(folder / "solution.csv", header, answers)
     return folder
+
+
+def numbers(run):
+    members = dr.open_run(run).members
+    return {str(i): (m.weights, m.oof, m.oof_tta, m.test) for i, m in members.items()}
+
+
+def written_at(run="tiny"):
+    files = Path("artifacts", run).glob("members/fold*")
+    return {path.name: path.stat().st_mtime_ns for path in files}
 
 
 @dataclass

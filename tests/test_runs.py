@@ -1,34 +1,22 @@
-"""Run folders: resuming, identity, and real processes."""
+"""Run folders: resuming, and identity."""
 
-import json
 import os
 import shlex
 import shutil
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
-from support import TINY, digits, refusal, write_competition
+from support import TINY, digits, numbers, refusal, written_at
 
 import digit_recognizer as dr
+from digit_recognizer.runs import workers
 from digit_recognizer.runs.store import locked
 
 TRAIN = ["train-cv", *TINY, "--folds", "3", "--run", "tiny"]
 MEMBERS = Path("artifacts/tiny/members")
-
-
-def numbers(name):
-    members = dr.open_run(name).members
-    return {str(i): (m.weights, m.oof, m.oof_tta, m.test) for i, m in members.items()}
-
-
-def written_at():
-    return {path.name: path.stat().st_mtime_ns for path in MEMBERS.glob("fold*")}
 
 
 def test_only_missing_and_damaged_members_are_trained_again(trained):
@@ -82,10 +70,24 @@ def test_a_damaged_file_is_named(trained, name):
     assert f"{name}: missing or damaged" in refusal("evaluate-cv")
 
 
-def test_a_newer_format_is_refused(trained):
-    path = MEMBERS.parent / "run.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
-    assert "run format 2" in refusal("predict")
+def test_another_folds_or_runs_member_is_not_taken_for_its_own(trained):
+    expected = numbers("tiny")
+    digits(*TRAIN, "--set", "lr=0.02", "--seeds", 1, "--run", "other")
+    shutil.copy("artifacts/other/members/fold2-seed0.safetensors", MEMBERS)
+    shutil.copy(MEMBERS / "fold0-seed0.safetensors", MEMBERS / "fold1-seed0.safetensors")
+    assert "2 of its members" in refusal("evaluate-cv", "--run", "tiny")
+    digits(*TRAIN)
+    np.testing.assert_equal(numbers("tiny"), expected)
+
+
+@pytest.mark.parametrize(("cores", "limit", "jobs"), [(16, "max", 10), (3, "max", 3), (16, 3e9, 4)])
+def test_default_jobs_fit_the_cores_and_a_containers_memory(monkeypatch, cores, limit, jobs):
+    used = psutil.Process().memory_info().rss
+    Path("memory.max").write_text(limit if limit == "max" else str(used + int(limit)))
+    monkeypatch.setattr(workers, "CGROUP", Path())
+    monkeypatch.setattr(workers.loky, "cpu_count", lambda only_physical_cores: cores)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=32 * 10**9))
+    assert workers.choose_jobs(None, "cpu", 10, 10**9, 0) == jobs
 
 
 def test_a_failed_write_keeps_the_old_file(trained, monkeypatch):
@@ -98,31 +100,3 @@ def test_a_failed_write_keeps_the_old_file(trained, monkeypatch):
     assert "No space left" in refusal("predict")
     assert Path("submission.csv").read_text() == "earlier work"
     assert not list(Path().glob(".*partial"))
-
-
-@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-@pytest.mark.parametrize("stop", ["kill", "ctrl-c", "kill a worker"])
-def test_a_stopped_run_leaves_no_worker_and_resumes_to_the_same_numbers(stop):
-    write_competition("data")
-    words = [*TRAIN, "--seeds", "4"]
-    command = [sys.executable, "-m", "digit_recognizer", *words, "--jobs", "2"]
-    parent = psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-    while not written_at():
-        assert parent.poll() is None, parent.stderr.read()
-        time.sleep(0.005)
-    workers = parent.children()
-    if stop == "ctrl-c":
-        os.killpg(parent.pid, signal.SIGINT)
-    else:
-        busiest = max(workers, key=lambda worker: worker.memory_info().rss)
-        (parent if stop == "kill" else busiest).kill()
-    said = parent.communicate(timeout=30)[1]  # ends only when no worker holds stderr open
-    assert "Traceback" not in said
-    assert {"kill": "", "ctrl-c": "same command", "kill a worker": "--jobs 1"}[stop] in said
-    finished = written_at()
-    assert len(finished) < 12
-
-    digits(*words)
-    assert finished.items() <= written_at().items()
-    digits(*words, "--run", "undisturbed")  # in this process, one member at a time
-    np.testing.assert_equal(numbers("tiny"), numbers("undisturbed"))

@@ -1,8 +1,8 @@
 """Probabilities from a finished run: for the test rows, and for new images."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from ..reporting.progress import progress
 from ..training.device import choose_device
 from ..training.own_model import ModelSource, OwnModel
 from .member import Prediction
-from .member_file import DamagedFileError, read_arrays, save_arrays
 from .plan import MemberId
 from .store import Run
 from .workers import choose_jobs, run_tasks
@@ -30,14 +29,15 @@ class Predictor:
         """All members' average. TTA is computed when first asked for, and kept in the run."""
         if not tta:
             return self._average({(r, m): r.members[m].test for r, m in self._members()})
-        found = {}
-        for run, member in self._members():
-            with contextlib.suppress(DamagedFileError):
-                found[run, member] = read_arrays(run.member_path(member, ".tta"))[0]["test"]
+        return self._test_with_tta
+
+    @cached_property
+    def _test_with_tta(self) -> np.ndarray:
+        kept = {(run, member): run.kept_tta(member) for run, member in self._members()}
+        found = {source: test for source, test in kept.items() if test is not None}
         missing = [source for source in self._members() if source not in found]
         for (run, member), test in self._predict(missing, None, True):
-            with contextlib.suppress(UserError):  # a read-only run still predicts
-                save_arrays(run.member_path(member, ".tta"), {"test": test}, {})
+            run.keep_tta(member, test)
             found[run, member] = test
         return self._average(found)
 

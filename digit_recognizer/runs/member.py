@@ -3,7 +3,7 @@
 import contextlib
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -85,7 +85,7 @@ class Assignment:
             model,
             len(competition.classes),
             plan.seed_of(member),
-            device,
+            "cpu" if plan.recipe.engine == "numpy" else device,
             train=(images[split.train], labels[split.train]),
             watch=(images[split.watch], labels[split.watch]) if len(split.watch) else None,
             held_out=images[split.held_out],
@@ -155,6 +155,21 @@ class Assignment:
             predicted_image=(end - before) / len(sample),
             spent=end - start,
         )
+
+
+def train_on_a_node(
+    plan: Plan,
+    member: MemberId,
+    model: OwnModel | None,
+    device: str,
+    data: tuple[Competition, np.ndarray],
+) -> Member | DivergedError:
+    """A cluster gets the data and folds once, so each member's share is cut out on its node."""
+    competition, folds = data
+    split = Split.of(plan, member.fold, competition, folds)
+    assignment = Assignment.of(plan, member, split, competition, model, device)
+    # Ray's shared memory is read-only, which torch does not support.
+    return replace(assignment, test=assignment.test.copy()).run(lambda amount: None)
 
 
 @dataclass(frozen=True)

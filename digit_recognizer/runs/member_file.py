@@ -16,7 +16,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class DamagedFileError(Exception):
-    """Missing, cut short or altered."""
+    """Missing, cut short, altered, or another member's."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,16 @@ class Member:
     oof_tta: np.ndarray
     test: np.ndarray
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, stamp: str) -> None:
         arrays = {f"weights.{name}": array for name, array in self.weights.items()}
         arrays |= {"oof": self.oof, "oof_tta": self.oof_tta, "test": self.test}
         notes = {name: getattr(self, name) for name in ("kept_epoch", "seconds", "device")}
-        save_arrays(path, arrays, notes | {"history": [asdict(epoch) for epoch in self.history]})
+        notes["history"] = [asdict(epoch) for epoch in self.history]
+        save_arrays(path, arrays, notes, stamp)
 
     @classmethod
-    def read(cls, path: Path) -> "Member":
-        arrays, notes = read_arrays(path)
+    def read(cls, path: Path, stamp: str) -> "Member":
+        arrays, notes = read_arrays(path, stamp)
         notes |= {name: arrays.pop(name) for name in ("oof", "oof_tta", "test")}
         weights = {name.removeprefix("weights."): array for name, array in arrays.items()}
         history = [Epoch(**epoch) for epoch in notes.pop("history")]
@@ -52,12 +53,12 @@ def _checksum(arrays: Arrays, notes: str) -> str:
     return f"{checksum:08x}"
 
 
-def save_arrays(path: Path, arrays: Arrays, notes: dict) -> None:
-    text = json.dumps(notes)
+def save_arrays(path: Path, arrays: Arrays, notes: dict, stamp: str) -> None:
+    text = json.dumps(notes | {"stamp": stamp})
     write_atomically(path, save(arrays, {"notes": text, "crc32": _checksum(arrays, text)}))
 
 
-def read_arrays(path: Path) -> tuple[Arrays, dict]:
+def read_arrays(path: Path, stamp: str) -> tuple[Arrays, dict]:
     try:
         with safe_open(path, "np") as file:
             names, metadata = file.keys(), file.metadata() or {}
@@ -66,4 +67,7 @@ def read_arrays(path: Path) -> tuple[Arrays, dict]:
         raise DamagedFileError(path) from error
     if _checksum(arrays, metadata.get("notes", "")) != metadata.get("crc32"):
         raise DamagedFileError(path)
-    return arrays, json.loads(metadata["notes"])
+    notes = json.loads(metadata["notes"])
+    if notes.pop("stamp", stamp) != stamp:  # the format allows a file without one
+        raise DamagedFileError(path)
+    return arrays, notes

@@ -1,6 +1,7 @@
 """The run folder. docs/run-folder.md describes its format."""
 
 import contextlib
+import hashlib
 import io
 import json
 import platform
@@ -22,7 +23,7 @@ from ..files import alone, write_atomically, write_json
 from ..stats.accuracy import Accuracy
 from ..training.own_model import ModelSource
 from ..training.recipe import Recipe
-from .member_file import DamagedFileError, Member
+from .member_file import DamagedFileError, Member, read_arrays, save_arrays
 from .plan import MemberId, Plan
 
 FORMAT = 1
@@ -33,11 +34,12 @@ _UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZi
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Held while a command trains into a run."""
-    write_atomically(folder / ".gitignore", b"*\n")  # a run holds the competition's data
     busy = f"{folder}: another command is training this run. Wait for it, or give another --run."
     with alone(folder / ".lock", busy):
-        for leftover in folder.glob("members/.*.partial"):
-            leftover.unlink()
+        for pattern in ("members/.*", ".*.npz.*", ".run.json.*", "..gitignore.*"):
+            for leftover in folder.glob(f"{pattern}.partial"):  # of a command that was killed
+                leftover.unlink(missing_ok=True)
+        write_atomically(folder / ".gitignore", b"*\n")  # a run holds the competition's data
         yield
 
 
@@ -52,6 +54,11 @@ class Run:
                     f"reads up to format {FORMAT}. Upgrade digit-recognizer."
                 )
             plan = self.record["plan"]
+            if unknown := sorted(set(plan["recipe"]) - set(vars(Recipe()))):
+                raise UserError(
+                    f"{path}: written by a newer version, with the setting {unknown[0]!r}. "
+                    "Upgrade digit-recognizer."
+                )
             self.plan = Plan(**plan | {"recipe": Recipe(**plan["recipe"])})
             self.fingerprint: str = self.record["data"]["fingerprint"]
             self.command: str = self.record["command"]
@@ -126,6 +133,27 @@ class Run:
     def member_path(self, member: MemberId, suffix: str = "") -> Path:
         return self.folder / "members" / f"{member}{suffix}.safetensors"
 
+    def _stamp(self, member: MemberId) -> str:
+        """Another fold's or run's file in a member's place has seen the rows that score it."""
+        settings = self.plan.recipe.settings().items()
+        recipe = {key: value if isinstance(value, str) else float(value) for key, value in settings}
+        identity = [recipe, self.plan.kind, self.plan.folds, self.plan.seed, self.fingerprint]
+        text = json.dumps([*identity, *member], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def save(self, member: MemberId, trained: Member) -> None:
+        self.member_path(member, ".tta").unlink(missing_ok=True)
+        trained.save(self.member_path(member), self._stamp(member))
+
+    def kept_tta(self, member: MemberId) -> np.ndarray | None:
+        with contextlib.suppress(DamagedFileError):
+            return read_arrays(self.member_path(member, ".tta"), self._stamp(member))[0]["test"]
+        return None
+
+    def keep_tta(self, member: MemberId, test: np.ndarray) -> None:
+        with contextlib.suppress(UserError):  # a read-only run still predicts
+            save_arrays(self.member_path(member, ".tta"), {"test": test}, {}, self._stamp(member))
+
     def missing(self, plan: Plan | None = None) -> list[MemberId]:
         """The members, of the run's plan or a larger one, that are not on disk or are damaged."""
         if self.parts:
@@ -133,7 +161,7 @@ class Run:
         wanted = (plan or self.plan).members
         for member in set(wanted) - set(self._members):
             with contextlib.suppress(DamagedFileError):
-                self._members[member] = Member.read(self.member_path(member))
+                self._members[member] = Member.read(self.member_path(member), self._stamp(member))
         return [member for member in wanted if member not in self._members]
 
     def require_finished(self) -> "Run":

@@ -3,10 +3,10 @@
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,11 @@ from ..stats.accuracy import Accuracy
 from ..training.device import choose_device, describe_device
 from ..training.own_model import OwnModel
 from .folds import SPLIT_FOLDS, assign_folds, require_enough_rows
-from .member import TRAINING_COST, Assignment, Split
+from .member import TRAINING_COST, Assignment, Split, train_on_a_node
+from .member_file import Member
 from .plan import MemberId, Plan
 from .store import DIVERGED, Run, locked
-from .workers import choose_jobs, run_tasks
+from .workers import Advance, choose_jobs, run_tasks
 from .workspace import folder_for, remember
 
 
@@ -50,9 +51,15 @@ class Trainer:
     model: OwnModel | None = None
     requested_device: str = "auto"
     requested_jobs: int | None = None
+    cluster: str | None = None  # a Ray address
 
     @cached_property
     def device(self) -> str:
+        """A cluster's is known only while training, when it is connected."""
+        if self.cluster:
+            from . import cluster
+
+            return cluster.choose_device(self.requested_device)
         return choose_device(self.requested_device)
 
     @cached_property
@@ -67,10 +74,15 @@ class Trainer:
         folders = self._folders()
         self._check()
         with ExitStack() as stack:
+            if self.cluster:
+                from .cluster import connected
+
+                stack.enter_context(connected(self.cluster))
+            device = f"{self.device} (Ray)" if self.cluster else describe_device(self.device)
             runs = []
             for plan, folder in zip(self.plans, folders, strict=True):
                 stack.enter_context(locked(folder))
-                runs.append(self._open(plan, folder))
+                runs.append(self._open(plan, folder, device))
             remember(runs[-1])
             tasks = [task for run in runs for task in self._tasks(run.plan, run.folder)]
             for run in runs:
@@ -85,6 +97,8 @@ class Trainer:
 
     def estimate(self) -> Estimate:
         """Times a few steps with as many members side by side as training would have."""
+        if self.cluster:
+            raise UserError("--estimate-only times this machine, not a --cluster. Drop one.")
         began = time.perf_counter()
         self._check()
         by_plan = [self._tasks(p, f) for p, f in zip(self.plans, self._folders(), strict=True)]
@@ -116,7 +130,7 @@ class Trainer:
         competition = self.competition
         require_enough_rows(competition.train_keys, self.plans[0].folds, competition.source)
         for plan in self.plans:
-            with isolated(0, self.device):
+            with isolated(0, "cpu"):
                 Classifier(plan.recipe, competition.shape, len(competition.classes), self.model)
 
     def _folders(self) -> list[Path]:
@@ -141,7 +155,7 @@ class Trainer:
             )
         return run
 
-    def _open(self, plan: Plan, folder: Path) -> Run:
+    def _open(self, plan: Plan, folder: Path, device: str) -> Run:
         if existing := self._existing(plan, folder):
             # Asking for fewer seeds never drops finished ones.
             unfinished = [member.repeat for member in existing.missing()]
@@ -152,7 +166,6 @@ class Trainer:
                 "Restore that file, or give another --run."
             )
         command = plan.command(self.competition, folder.name)
-        device = describe_device(self.device)
         return Run.write(folder, plan, self.competition, self.folds, device=device, command=command)
 
     def _tasks(self, plan: Plan, folder: Path) -> list[_Task]:
@@ -177,14 +190,32 @@ class Trainer:
             task.plan, task.member, task.split, self.competition, self.model, self.device
         )
 
+    def _on_cluster(
+        self, tasks: Iterable[_Task], advance: Advance
+    ) -> Generator[tuple[_Task, Member | DivergedError], None, None]:
+        from . import cluster
+
+        queue = (
+            (t, partial(train_on_a_node, t.plan, t.member, self.model, self.device)) for t in tasks
+        )
+        data = replace(self.competition, answers=None), self.folds
+        for task, member in cluster.run_tasks(queue, data, self.device, self.requested_jobs):
+            advance(self._total_work([task]))
+            yield task, member
+
     def _train_members(self, tasks: list[_Task]) -> None:
         jobs = self._jobs(tasks)
         diverged: set[Path] = set()
-        queue = ((t, self._assignment(t).run) for t in tasks if t.folder not in diverged)
-        title = f"Training {len(tasks)} on {self.device}, {jobs} at a time"
+        wanted = (task for task in tasks if task.folder not in diverged)
+        where = "on the cluster" if self.cluster else f"{jobs} at a time"
+        title = f"Training {len(tasks)} on {self.device}, {where}"
         with (
             progress(title, self._total_work(tasks)) as advance,
-            closing(run_tasks(queue, jobs, advance)) as results,
+            closing(
+                self._on_cluster(wanted, advance)
+                if self.cluster
+                else run_tasks(((t, self._assignment(t).run) for t in wanted), jobs, advance)
+            ) as results,
         ):
             for task, member in results:
                 run = Run(task.folder)
@@ -196,8 +227,7 @@ class Trainer:
                         raise DivergedError(message)
                     note(f"{message} The sweep goes on without this run.")
                     continue
-                run.member_path(task.member, ".tta").unlink(missing_ok=True)
-                member.save(run.member_path(task.member))
+                run.save(task.member, member)
                 line = f"{run.name} {task.member} saved after {member.seconds:.0f} s"
                 if len(member.oof):
                     labels = self.competition.labels[task.split.held_out]

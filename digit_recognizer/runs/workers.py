@@ -1,14 +1,16 @@
 """Running tasks in this process, or side by side in worker processes."""
 
+import contextlib
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TypeVar
 
 import loky
@@ -21,9 +23,19 @@ Key = TypeVar("Key")
 Result = TypeVar("Result")
 Advance = Callable[[int], None]
 
+CGROUP = Path("/sys/fs/cgroup")
 WORKER_BYTES = 700_000_000  # torch and a small network, before any data
 # Starting a worker takes about as long as this many forward passes, so less work stays here.
 WORTH_A_WORKER = 200_000
+
+
+def _free_memory() -> int:
+    """psutil sees the host's memory, also from a container that may use less."""
+    free = psutil.virtual_memory().available
+    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):  # "max" where there is no limit
+            free = min(free, int((CGROUP / limit).read_text()) - psutil.Process().memory_info().rss)
+    return free
 
 
 def choose_jobs(requested: int | None, device: str, tasks: int, work: int, data_bytes: int) -> int:
@@ -31,7 +43,7 @@ def choose_jobs(requested: int | None, device: str, tasks: int, work: int, data_
         return max(1, min(requested, tasks))
     if device != "cpu" or work < WORTH_A_WORKER:
         return 1
-    fitting = psutil.virtual_memory().available // (WORKER_BYTES + 4 * data_bytes)
+    fitting = _free_memory() // (WORKER_BYTES + 4 * data_bytes)
     # loky's count respects a container's CPU quota and the process's affinity.
     return max(1, min(tasks, loky.cpu_count(only_physical_cores=True), fitting))
 
@@ -57,7 +69,8 @@ def run_tasks(
     try:
         while True:
             for key, task in islice(waiting, jobs - len(running)):
-                running[pool.submit(_run_in_worker, task)] = key
+                with _ctrl_c_held():
+                    running[pool.submit(_run_in_worker, task)] = key
             if not running:
                 return
             done, _ = wait(running, timeout=0.25, return_when=FIRST_COMPLETED)
@@ -75,6 +88,16 @@ def run_tasks(
         pool.shutdown(kill_workers=True)
         for end in (progress, progress_sender, lifeline, lifeline_holder):
             end.close()
+
+
+@contextlib.contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """Workers inherit this, or a Ctrl-C during their imports would print a traceback from each."""
+    with contextlib.ExitStack() as stack:
+        if hasattr(signal, "pthread_sigmask"):
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 _progress_sender: Connection

@@ -73,6 +73,7 @@ training = together(
     click.option("--seed", default=0, show_default=True, help="The base of all members' seeds."),
     click.option("--run", metavar="NAME", help="[default: named after the settings]"),
     hardware,
+    click.option("--cluster", metavar="ADDRESS", help="Train on this Ray cluster."),
 )
 cross_validation = together(
     click.option("--folds", default=5, show_default=True),
@@ -153,7 +154,9 @@ def trainer_from(flags: Flags, competition: Competition, kind: Kind, *, sweep: b
         raise UserError("A setting has several values. Sweeps are for `digits train-cv`.")
     folds, seeds = flags.get("folds", 1), flags.get("seeds", 1)
     plans = [Plan(recipe, kind, folds, flags["seed"], seeds) for recipe in recipes]
-    return Trainer(competition, plans, flags["run"], model, flags["device"], flags["jobs"])
+    return Trainer(
+        competition, plans, flags["run"], model, flags["device"], flags["jobs"], flags["cluster"]
+    )
 
 
 def predictor_from(flags: Flags, *, cross_validation: bool = False) -> Predictor:

@@ -26,7 +26,10 @@ def command(output: str, tta: bool | None, margin: float, **given: Any) -> dict:
     if has_test:
         competition.require_honest_test()  # now, and not after the training
     print("== config")
-    check_device(trainer.device)
+    if trainer.cluster:
+        print(f"Training will use: the Ray cluster at {trainer.cluster}")
+    else:
+        check_device(trainer.device)
     print("\n== data")
     show_data(competition, trainer.plans[0].recipe)
     print("\n== eda")
@@ -34,7 +37,8 @@ def command(output: str, tta: bool | None, margin: float, **given: Any) -> dict:
     print("\n== train-cv")
     (run,) = trainer.train()
     print("\n== evaluate-cv")
-    predictor = Predictor(run, device=trainer.device, jobs=given["jobs"])
+    here = ("cpu", None) if trainer.cluster else (trainer.device, given["jobs"])
+    predictor = Predictor(run, (), *here)
     result = judge(
         predictor, competition, margin=margin, tta=tta, output=output if has_test else None
     )
