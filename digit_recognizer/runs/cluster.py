@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from logging import ERROR
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def connected(address: str) -> Iterator[None]:
     try:
         if found[1]:  # Ray itself tries a dead address for minutes
             socket.create_connection((found[1], int(found[2])), timeout=5).close()
-        ray.init(address, runtime_env=environment, log_to_driver=False, logging_level="error")
+        ray.init(address, runtime_env=environment, log_to_driver=False, logging_level=ERROR)
     except (OSError, OverflowError, RuntimeError, ValueError) as error:
         raise UserError(f"--cluster {address}: cannot connect ({error}). {_HOW}") from error
     try:
@@ -49,6 +50,10 @@ def choose_device(requested: str) -> str:
     return "cuda" if ray.cluster_resources().get("GPU") else "cpu"
 
 
+def _call(task: Callable[[Any], Any], data: Any) -> Any:
+    return task(data)
+
+
 def run_tasks(
     tasks: Iterable[tuple[Key, Callable[[Any], Result]]], data: Any, device: str, jobs: int | None
 ) -> Generator[tuple[Key, Result], None, None]:
@@ -56,7 +61,7 @@ def run_tasks(
     resource = "GPU" if device == "cuda" else "CPU"
     if not ray.cluster_resources().get(resource):
         note(f"The cluster has no {resource} yet. Waiting for a node that has; Ctrl-C stops.")
-    call = ray.remote(num_cpus=1, num_gpus=int(resource == "GPU"))(lambda task, data: task(data))
+    call = ray.remote(num_cpus=1, num_gpus=int(resource == "GPU"))(_call)
     shipped, waiting = ray.put(data), iter(tasks)
     running: dict[Any, Key] = {}
     while True:

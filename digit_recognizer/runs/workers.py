@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
-from multiprocessing import Pipe
+from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
@@ -95,6 +95,7 @@ def _ctrl_c_held() -> Iterator[None]:
     """Workers inherit this, or a Ctrl-C during their imports would print a traceback from each."""
     with contextlib.ExitStack() as stack:
         if hasattr(signal, "pthread_sigmask"):
+            resource_tracker.ensure_running()  # its start lifts the hold, so it must come first
             before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
