@@ -1,6 +1,8 @@
 """What every command does alike: --json, messages and exit status."""
 
+import atexit
 import contextlib
+import gc
 import io
 import json
 import sys
@@ -22,6 +24,10 @@ class Stage(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         as_json = ctx.params.pop("as_json")
+        # Importing torch and matplotlib makes a million lasting objects. Searching them for
+        # cycles, again and again and once more at exit, would take a fifth of a short command.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace", line_buffering=True)
         try:

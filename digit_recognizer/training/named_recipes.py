@@ -29,10 +29,12 @@ _QUICK = Recipe(
 _STANDARD = replace(
     _QUICK,
     name="standard",
-    layers="24k5p,32,48p,64,64v,dense128",
+    layers="24p,32,32p,64,96,avg,dense128",
     size=24,
     epochs=7,
     min_steps=600,
+    focus=0.8,
+    label_smoothing=0.15,
 )
 
 # The classic systems, with Keras's defaults where their write-ups are silent.
