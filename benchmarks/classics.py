@@ -54,8 +54,7 @@ def official(data: str, name: str, seed: int, advance: Advance) -> None:
     run_name, recipe = f"classic-{name}-{seed}", RECIPES[name]
     if (result := Path("artifacts", run_name, "benchmark.json")).exists():
         return
-    watches = recipe.validate or recipe.needs_validation
-    plan = Plan(recipe, "split" if watches else "all-rows", folds=1, seed=seed, seeds=1)
+    plan = Plan(recipe, "split" if recipe.validates else "all-rows", folds=1, seed=seed, seeds=1)
     competition, start = dr.load(data), time.process_time()
     (run,) = Trainer(competition, [plan], run_name, None, "cpu", 1).train()
     seconds = time.process_time() - start
@@ -66,6 +65,11 @@ def official(data: str, name: str, seed: int, advance: Advance) -> None:
 
 def contender(data: str, name: str, advance: Advance) -> None:
     dr.cross_validate(data, CONTENDERS[name], folds=2, run=f"classic-{name}", device="cpu", jobs=1)
+
+
+def on_the_demo(name: str, advance: Advance) -> None:
+    run = f"classic-{name}-demo"
+    dr.cross_validate("demo", name, folds=2, seeds=1, epochs=10, run=run, device="cpu", jobs=1)
 
 
 def percent(errors: int) -> str:
@@ -107,8 +111,12 @@ if __name__ == "__main__":
     tasks = [partial(official, given.mnist, name, seed) for name in seeds for seed in seeds[name]]
     contenders = dict.fromkeys(name for claim in CLAIMS for name in claim)
     tasks[1:1] = [partial(contender, given.claims_data, name) for name in contenders]
+    tasks += [partial(on_the_demo, name) for name in REPORTED]
+    dr.load(given.claims_data)  # any download happens once, and not in each worker
     list(run_tasks(enumerate(tasks), given.jobs, lambda amount: None))
     print("| Recipe | Reported | Mean of ours | Errors by seed | Core-seconds |")
     for name in REPORTED:
         show_official(name, seeds[name])
     show_claims()
+    for name in REPORTED:
+        print(f"{name} on the demo: {dr.open_run(f'classic-{name}-demo').oof_accuracy}")

@@ -1,7 +1,6 @@
-"""Time, memory and accuracy of whole commands, as a user runs them. Use an idle machine.
+"""Time, memory and accuracy of `digits run`, beside the reference. Use an idle machine.
 
-python benchmarks/pipeline.py DATA quick standard
-python benchmarks/pipeline.py DATA quick --commands
+python benchmarks/pipeline.py DATA [RECIPE…]
 
 DATA is anything that --data takes. Each recipe runs in its own folder under artifacts/.timing/,
 where its result is kept, so a second call measures only what is missing. A run that was cut off
@@ -18,10 +17,13 @@ import time
 from pathlib import Path
 
 import psutil
+from matplotlib.figure import Figure
 
 from digit_recognizer.files import write_json
+from digit_recognizer.reporting.drawing import BLUE, GREY, new_figure, save_figures
 
 FOLDERS = Path("artifacts", ".timing")
+REPORTED_REFERENCE = 99.629  # OOF, on Kaggle's rows
 
 
 def measured(folder: Path, *words: str) -> dict:
@@ -52,26 +54,6 @@ def whole_run(data: str, recipe: str, folder: Path) -> dict:
     return json.loads(kept.read_bytes())
 
 
-def each_command(data: str, run: str, folder: Path) -> None:
-    library = "import sys, digit_recognizer as dr; "
-    commands = [
-        ["--help"],
-        ["config"],
-        ["data", "--data", data],
-        ["eda", "--data", data],
-        ["evaluate-cv", "--write-submission", "--no-tta"],
-        ["predict"],
-        ["predict", str(Path("figures", "cv_confusion.png"))],
-        ["compare", run, run],
-    ]
-    calls = {f"digits {' '.join(words)}": ["-m", "digit_recognizer", *words] for words in commands}
-    for call in ("dr.load(sys.argv[1])", "print(dr.evaluate())", "dr.write_submission(tta=False)"):
-        calls[call] = ["-c", library + call, data]
-    for name, words in calls.items():
-        cost = measured(folder, *words)
-        print(f"  {cost['seconds']:5.1f} s {cost['gigabytes']:5.2f} GB   {name}", flush=True)
-
-
 def accuracy(result: dict, kind: str) -> str:
     if f"{kind}_accuracy" not in result:
         return "unknown"
@@ -79,21 +61,46 @@ def accuracy(result: dict, kind: str) -> str:
     return f"{result[f'{kind}_accuracy']:.3%} [{100 * low:.3f}, {100 * high:.3f}]"
 
 
+def reference(data: str, kept: Path) -> float:
+    if not kept.exists():
+        script = Path(__file__).with_name("reference.py")
+        printed = subprocess.run([sys.executable, script, data], check=True, stdout=subprocess.PIPE)
+        write_json(kept, float(printed.stdout.split()[0]))
+    return json.loads(kept.read_bytes())
+
+
+def speed_figure(results: dict[str, dict], reference_seconds: float) -> Figure:
+    figure, axes = new_figure("Accuracy against time, 5 folds × 2 seeds", 7, 3.6)
+    for name, result in results.items():
+        minutes, value = result["seconds"] / 60, 100 * result["oof_accuracy"]
+        axes.vlines(minutes, *(100 * end for end in result["oof_interval"]), color=BLUE)
+        axes.plot(minutes, value, "o", color=BLUE)
+        axes.annotate(name, (minutes, value), (8, -3), textcoords="offset points")
+    place = reference_seconds / 60, REPORTED_REFERENCE
+    axes.plot(*place, "o", color=GREY, fillstyle="none")
+    label = "the reference: our time,\nits reported accuracy"
+    axes.annotate(label, place, (8, 10), textcoords="offset points", ha="right", color=GREY)
+    axes.set(xscale="log", xlabel="minutes", ylabel="OOF accuracy, % (95% interval)")
+    axes.xaxis.set_major_formatter("{x:g}")
+    return figure
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
-    parser.add_argument("recipes", nargs="+")
-    parser.add_argument("--commands", action="store_true", help="also time each later command")
+    parser.add_argument("recipes", nargs="*", default=["quick", "standard"])
     arguments = parser.parse_args()
     path = Path(arguments.data)
     source = str(path.resolve()) if path.exists() else arguments.data
+    yardstick = reference(source, FOLDERS / f"{path.resolve().name}-reference.json")
+    print(f"the reference: {yardstick:.0f} s")
+    runs = {}
     for name in arguments.recipes:
-        place = FOLDERS / f"{Path(source).name}-{name}"
-        found = whole_run(source, name, place)
+        runs[name] = found = whole_run(source, name, FOLDERS / f"{Path(source).name}-{name}")
         print(
-            f"{name}: {found['seconds']:.0f} s, {found['gigabytes']:.2f} GB, "
-            f"OOF {accuracy(found, 'oof')}, test {accuracy(found, 'test')}",
+            f"{name}: {found['seconds']:.0f} s (1/{yardstick / found['seconds']:.0f}), "
+            f"{found['gigabytes']:.2f} GB, OOF {accuracy(found, 'oof')}, "
+            f"test {accuracy(found, 'test')}",
             flush=True,
         )
-        if arguments.commands:
-            each_command(source, name, place)
+    save_figures({"speed": speed_figure(runs, yardstick)})

@@ -124,11 +124,14 @@ def test_a_wrong_address_is_refused_and_leaves_no_run():
     assert not Path("artifacts").exists()
 
 
-@pytest.mark.parametrize(("resources", "device"), [({"CPU": 8}, "cpu"), ({"GPU": 2}, "cuda")])
+@pytest.mark.parametrize(
+    ("resources", "device"), [({}, "cpu"), ({"GPU": 1}, "cpu"), ({"CPU": 4, "GPU": 2}, "cuda")]
+)
 def test_a_cluster_is_used_by_its_gpus_if_it_has_any(monkeypatch, resources, device):
     from digit_recognizer.runs.cluster import choose_device
 
-    monkeypatch.setattr(ray, "cluster_resources", lambda: resources)
+    nodes = [{"Alive": True, "Resources": offered} for offered in ({"CPU": 8}, resources)]
+    monkeypatch.setattr(ray, "nodes", lambda: nodes)
     assert (choose_device("auto"), choose_device("cpu")) == (device, "cpu")
 
 
@@ -136,5 +139,5 @@ def test_only_a_cluster_needs_ray(monkeypatch):
     write_competition("data")
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.delitem(sys.modules, "digit_recognizer.runs.cluster", raising=False)
-    assert 'pip install ".[ray]"' in refusal("train", *TINY, "--cluster", "auto")
+    assert "pip install -e '.[ray]'" in refusal("train", *TINY, "--cluster", "auto")
     digits("train-cv", *TINY, "--folds", 2, "--seeds", 1)

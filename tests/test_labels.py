@@ -34,13 +34,10 @@ def staged_run(name="staged", classes="0123456789", rows=60, errors=6, seeds=2, 
     logits[np.arange(errors), (labels[:errors] + 1) % len(classes)] = np.linspace(12, 5, errors)
     oof = (np.exp(logits) / np.exp(logits).sum(1, keepdims=True)).astype(np.float32)
     plan = Plan(Recipe(), folds=2, seeds=seeds)
-    command = plan.command(data, name)
-    run = Run.write(Path("artifacts", name), plan, data, folds, device="cpu", command=command)
+    run = Run.write(Path("artifacts", name), plan, data, folds, device="cpu")
     for member in plan.members:
         held_out, history = oof[folds == member.fold], [Epoch(1, 0.0, 0.5, 0.9)]
-        Member({}, history, 1, 1.0, "cpu", held_out, held_out, oof[:0]).save(
-            run.member_path(member)
-        )
+        run.save(member, Member({}, history, 1, 1.0, "cpu", held_out, held_out, oof[:0]))
     return run
 
 

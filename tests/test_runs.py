@@ -9,11 +9,10 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from support import TINY, digits, numbers, refusal, written_at
+from support import TINY, digits, numbers, refusal, write_competition, written_at
 
 import digit_recognizer as dr
 from digit_recognizer.runs import workers
-from digit_recognizer.runs.store import locked
 
 TRAIN = ["train-cv", *TINY, "--folds", "3", "--run", "tiny"]
 MEMBERS = Path("artifacts/tiny/members")
@@ -38,6 +37,8 @@ def test_more_seeds_extend_a_run_and_fewer_drop_nothing(trained):
     before = written_at()
     digits(*TRAIN, "--seeds", 3)
     assert before.items() < written_at().items()
+    (MEMBERS / "fold0-seed1.safetensors").unlink()
+    (MEMBERS / "fold0-seed2.safetensors").write_bytes(b"damaged")
     digits(*TRAIN, "--seeds", 1)
     assert len(dr.open_run("tiny").members) == 9
 
@@ -51,9 +52,10 @@ def test_other_settings_never_overwrite_a_run(trained):
     assert names[0] == names[1] != names[2]
 
 
-def test_two_commands_cannot_train_one_run(trained):
-    with locked(MEMBERS.parent):
-        assert "another command" in refusal(*TRAIN)
+def test_a_folder_that_cannot_be_written_is_named():
+    write_competition("data")
+    Path("artifacts").touch()  # unlike a read-only folder, this also stops root
+    assert "artifacts/tiny: cannot be written" in refusal(*TRAIN).replace(os.sep, "/")
 
 
 def test_a_run_moved_away_from_its_data_still_works(trained):

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support import TINY, digits, numbers, real_digits, write_competition, written_at
+from support import TINY, digits, numbers, real_digits, refusal, write_competition, written_at
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 
@@ -70,6 +70,9 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_to_the_same_numbers(stop):
         assert parent.poll() is None, parent.stderr.read()
         time.sleep(0.005)
     workers = parent.children()
+    if stop == "kill":
+        parent.suspend()
+        assert "another command is training" in refusal(*words)
     if "ctrl-c" in stop:
         time.sleep(0.1 * (stop == "early ctrl-c"))  # the workers are in the middle of their imports
         os.killpg(parent.pid, signal.SIGINT)

@@ -1,7 +1,7 @@
 """Run folders that earlier releases wrote, or that somebody else sent.
 
-stored_runs/format-1 is a blend of two tiny runs on generated stripes. Never write it again: every
-later release must open it as it is.
+Each stored_runs/format-N is a blend of two tiny runs on generated stripes. Never write one again:
+every later release must open it as it is.
 """
 
 import json
@@ -16,6 +16,7 @@ from support import ROOT, digits, refusal, written_at
 import digit_recognizer as dr
 from digit_recognizer.runs.inference import Predictor
 from digit_recognizer.runs.store import FORMAT
+from digit_recognizer.training.named_recipes import RECIPES
 
 STORED = ROOT / "tests/stored_runs"
 
@@ -50,6 +51,11 @@ def test_more_seeds_keep_its_members(stored):
     assert len(dr.open_run("part").members) == 4 and before.items() < written_at("part").items()
 
 
+def test_its_command_means_the_same_after_a_recipe_has_changed(stored, monkeypatch):
+    monkeypatch.setitem(RECIPES, "quick", RECIPES["quick"].changed({"shear": 0.3}))
+    assert "--set shear=0.15" in dr.open_run("old").command.partition(" && ")[0]
+
+
 def test_a_run_from_a_gpu_predicts_on_a_cpu(stored):
     for part in Path("artifacts/old/parts").iterdir():
         edit_record(part, lambda record: record.update(device="cuda (NVIDIA T4)"))
@@ -79,6 +85,9 @@ def test_code_that_it_names_is_not_run(stored):
     part = Path("artifacts/old/parts/1")
     (script := part / "net.py").write_text("open('executed', 'w')")
     edit_record(part, lambda record: record["plan"]["recipe"].update(model=f"{script}:build@1"))
+    run = dr.open_run(part)
+    for member in run.plan.members:  # whoever sends a run can also stamp it
+        run.save(member, dr.open_run("artifacts/old/parts/0").members[member.fold, 0])
     edit_record(part, lambda record: record.update(command=shlex.join(["python", str(script)])))
     digits("evaluate-cv", "--run", part, "--no-tta")
     assert "a run does not store code" in refusal("predict", "--run", part, "--tta")

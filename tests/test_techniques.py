@@ -15,10 +15,12 @@ import digit_recognizer as dr
 from digit_recognizer.reporting.collapses import find_collapses
 from digit_recognizer.reporting.run_figures import curves_figure
 from digit_recognizer.training import loop
+from digit_recognizer.training.classifier import Classifier
 from digit_recognizer.training.history import Epoch, Score
 from digit_recognizer.training.isolation import isolated
 from digit_recognizer.training.named_recipes import RECIPES
 from digit_recognizer.training.optimizers import build_optimizers
+from digit_recognizer.training.own_model import OwnModel
 
 PARAMETERS = {
     "onecycle-cnn": 304_810,
@@ -109,6 +111,30 @@ def test_early_stopping_at_a_constant_rate(monkeypatch, keep, expected):
     classifier, history, kept = fitted(recipe, rows(0, 64), rows(64, 74))
     assert ([epoch.rate for epoch in history], kept) == ([recipe.lr] * 5, expected)
     np.testing.assert_equal(classifier.weights(), seen[expected - 1])
+
+
+def test_stopping_early_still_averages(monkeypatch):
+    recipe = replace(TINY, epochs=20, schedule="constant", keep="last")
+    seen = script(monkeypatch, [Score(5, -1.0)] * 10)
+    fitted(replace(recipe, epochs=5), rows(0, 64), rows(64, 74))
+    averaged, _, kept = fitted(replace(recipe, patience=1, average=0.15), rows(0, 64), rows(64, 74))
+    expected = np.mean([weights["network.0.weight"] for weights in seen[2:5]], 0)
+    assert kept == 5
+    np.testing.assert_allclose(averaged.weights()["network.0.weight"], expected, atol=1e-6)
+
+
+def test_a_classic_recipe_leaves_an_own_models_first_weights():
+    def build():
+        layer = torch.nn.Linear(784, 10)
+        torch.nn.init.ones_(layer.weight)
+        return torch.nn.Sequential(torch.nn.Flatten(), layer)
+
+    model = OwnModel(build, "build@0")
+    recipe = RECIPES["numpy-mlp"].with_model(model.identity)
+    assert Classifier(recipe, (1, 28, 28), 10, model).network[1].weight.min() == 1
+    assert (
+        Classifier(replace(recipe, init="he"), (1, 28, 28), 10, model).network[1].weight.min() < 0
+    )
 
 
 @pytest.mark.parametrize("watch", [None, rows(200, 210)])

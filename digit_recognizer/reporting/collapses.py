@@ -55,7 +55,7 @@ def run_collapses(run: Run) -> list[tuple[str, Recipe, Collapse]]:
             rows = len(member.oof)
             if source.plan.kind == "cv":
                 rows = max(1, (len(source.folds) - rows) // SPLIT_FOLDS)
-            place = f"{source.name} {name}" if run.parts else str(name)
+            place = f"{source.plan.recipe.name} {name}" if run.parts else str(name)
             found += [(place, source.plan.recipe, c) for c in find_collapses(member.history, rows)]
     return sorted(found, key=lambda item: item[2].accuracies[1] - item[2].accuracies[0])
 
@@ -86,5 +86,5 @@ def describe_collapses(run: Run) -> str:
         return ""
     lines = [f"Training collapsed in {name}, {collapse}." for name, _, collapse in found]
     if len(found) > MOST_NAMED:
-        lines[MOST_NAMED:] = [f"The curves mark {len(found) - MOST_NAMED} more."]
+        lines[MOST_NAMED:] = [f"It did so {len(found)} times in all."]
     return "\n".join([*lines, f"Likely remedies: {'; '.join(remedies(found[0][1]))}."])

@@ -29,7 +29,7 @@ def curves_figure(run: Run) -> Figure:
     for member in members:
         history = member.history
         epochs = [epoch.number for epoch in history]
-        name = "training (augmented" + ", mostly hard rows" * focused + ")"
+        name = "training, as drawn" + " (mostly hard rows)" * focused
         loss.plot(epochs, [e.loss for e in history], color=BLUE, label=name, **style)
         error.plot(epochs, [100 * (1 - e.accuracy) for e in history], color=BLUE, **style)
         rate.plot(epochs, [e.rate for e in history], color=GREY, **style)

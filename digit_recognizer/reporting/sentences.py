@@ -76,6 +76,8 @@ def describe_run(run: Run) -> str:
     what = f"a blend of {', '.join(run.record['parts'])}" if run.parts else plan.recipe.name
     what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
     head = f"Run {run.name} ({what}; its members took {duration(run.seconds)} in all)"
+    if plan.recipe.average:
+        head += f"\nWeights are averaged over the last {plan.recipe.average:.0%} of the epochs."
     if collapses := describe_collapses(run):
         head = f"{collapses}\n{head}"
     if plan.kind == "cv":

@@ -1,7 +1,6 @@
 """Averaging runs into a run."""
 
 import hashlib
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -46,16 +45,14 @@ def blend(parts: Sequence[Run], name: str | None = None) -> Run:
         for index, part in enumerate(parts):
             _copy(part, folder / "parts" / str(index))
         first, names = parts[0], tuple(part.name for part in parts)
-        recipe = Recipe(name="blend", tta=first.plan.recipe.tta)
+        recipe = Recipe(name="blend")
         plan = replace(first.plan, recipe=recipe, seeds=min(part.plan.seeds for part in parts))
-        blending = shlex.join(["digits", "blend", *names, "--run", folder.name])
         run = Run.write(
             folder,
             plan,
             first.competition,
             first.folds,
             device=", ".join(dict.fromkeys(part.record["device"] for part in parts)),
-            command=" && ".join([*(part.command for part in parts), blending]),
             parts=names,
         )
     run.models = tuple(model for part in parts for model in part.models)

@@ -16,7 +16,7 @@ from .workers import Key, Result
 try:
     import ray
 except ImportError:
-    raise UserError('--cluster needs Ray. In the project\'s folder: pip install ".[ray]"') from None
+    raise UserError("--cluster needs Ray. In a clone, run: pip install -e '.[ray]'") from None
 
 _HOW = "Give the address that `ray start --head` printed, from a machine that has joined it."
 
@@ -47,7 +47,12 @@ def choose_device(requested: str) -> str:
         raise UserError(f"--device {requested}: on a cluster, give auto, cpu or cuda.")
     if requested != "auto":
         return requested
-    return "cuda" if ray.cluster_resources().get("GPU") else "cpu"
+    return "cuda" if _has_a_node_for("cuda") else "cpu"
+
+
+def _has_a_node_for(device: str) -> bool:
+    needed = {"CPU", "GPU"} if device == "cuda" else {"CPU"}
+    return any(node["Alive"] and needed <= node["Resources"].keys() for node in ray.nodes())
 
 
 def _call(task: Callable[[Any], Any], data: Any) -> Any:
@@ -58,10 +63,9 @@ def run_tasks(
     tasks: Iterable[tuple[Key, Callable[[Any], Result]]], data: Any, device: str, jobs: int | None
 ) -> Generator[tuple[Key, Result], None, None]:
     """Calls each task with `data`, which each node fetches once. Yields results as they end."""
-    resource = "GPU" if device == "cuda" else "CPU"
-    if not ray.cluster_resources().get(resource):
-        note(f"The cluster has no {resource} yet. Waiting for a node that has; Ctrl-C stops.")
-    call = ray.remote(num_cpus=1, num_gpus=int(resource == "GPU"))(_call)
+    if not _has_a_node_for(device):
+        note(f"No node of the cluster can train on {device} yet. Waiting for one; Ctrl-C stops.")
+    call = ray.remote(num_cpus=1, num_gpus=int(device == "cuda"))(_call)
     shipped, waiting = ray.put(data), iter(tasks)
     running: dict[Any, Key] = {}
     while True:

@@ -44,7 +44,8 @@ def evaluate(run: Run, *, margin: float = MARGIN) -> Evaluation:
     predicted, by_seed = run.oof.argmax(1), run.oof_by_seed().argmax(2)
     correct = predicted == labels
     with_tta = run.oof_by_seed(tta=True).mean(0).argmax(1) == labels
-    pairs = {run.plan.recipe.tta_name: (correct, with_tta)}
+    kinds = dict.fromkeys(source.plan.recipe.tta_name for source, _ in run.sources)
+    pairs = {f"TTA ({', '.join(kinds)})": (correct, with_tta)}
     if len(by_seed) > 1:
         pairs |= {f"ensemble vs seed {i}": (s == labels, correct) for i, s in enumerate(by_seed)}
     return Evaluation(

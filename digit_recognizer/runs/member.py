@@ -38,7 +38,7 @@ class Split:
         held_out, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         if plan.kind == "split":  # its accuracy is therefore reported as selected
             return cls(train, held_out, held_out)
-        if plan.kind == "all-rows" or not (plan.recipe.validate or plan.recipe.needs_validation):
+        if plan.kind == "all-rows" or not plan.recipe.validates:
             return cls(train, train[:0], held_out)
         inner = assign_folds(competition.train_keys[train], competition.labels[train], SPLIT_FOLDS)
         return cls(train[inner != 0], train[inner == 0], held_out)

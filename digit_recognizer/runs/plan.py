@@ -62,22 +62,22 @@ class Plan:
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return f"{self.recipe.name}-{self.kind}-{digest[:6]}"
 
-    def command(self, competition: Competition, name: str) -> str:
+    def command(self, source: str, read_with: str, name: str) -> str:
         """The command that trains, or resumes, this plan; Python, if its model has no file."""
         base, changes = origin(self.recipe)
         model = self.recipe.model.rpartition("@")[0]
         split = {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
         options = {"recipe": base, **split, "seed": self.seed, "run": name}
-        reading = {key: value for key, value in json.loads(competition.reading).items() if value}
+        reading = {key: value for key, value in json.loads(read_with).items() if value}
         if model and ":" not in model:
 
             def keywords(values: dict) -> str:
                 return "".join(f", {key}={value!r}" for key, value in values.items())
 
-            data = f"dr.load({competition.source!r}{keywords(reading)})"
+            data = f"dr.load({source!r}{keywords(reading)})"
             return f"dr.cross_validate({data}, model={model}{keywords(options | changes)})"
         words = ["digits", "train-cv" if self.kind == "cv" else "train"]
-        flags = {"data": competition.source, **reading, **options, "model": model}
+        flags = {"data": source, **reading, **options, "model": model}
         for flag, value in (flags | {"all_rows": self.kind == "all-rows"}).items():
             if value is not False and value != "":
                 words += ["--" + flag.replace("_", "-")] + [str(value)] * (value is not True)

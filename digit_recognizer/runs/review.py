@@ -83,7 +83,7 @@ def judge_review(run: Run, path: str | Path) -> Review:
     )
 
 
-def write_corrections(review: Review, path: Path | None = None) -> Path:
+def write_corrections(review: Review) -> Path:
     lines = [[c.row, *map(spreadsheet_text, (c.label, c.corrected))] for c in review.confirmed]
-    path = path or review.run.folder / "corrections.csv"
+    path = review.run.folder / "corrections.csv"
     return write_atomically(path, csv_bytes([["row", "label", "corrected"], *lines]))

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import platform
+import shlex
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ from ..training.recipe import Recipe
 from .member_file import DamagedFileError, Member, read_arrays, save_arrays
 from .plan import MemberId, Plan
 
-FORMAT = 1
+FORMAT = 2
 DIVERGED = "diverged.txt"
 _UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error)
 
@@ -61,7 +62,7 @@ class Run:
                 )
             self.plan = Plan(**plan | {"recipe": Recipe(**plan["recipe"])})
             self.fingerprint: str = self.record["data"]["fingerprint"]
-            self.command: str = self.record["command"]
+            self._stored_command: str = self.record["command"]
             # A blend has no members of its own: it holds a copy of each run that it averages.
             parts = range(len(self.record["parts"]))
         self.parts = [Run(folder / "parts" / str(part)) for part in parts]
@@ -78,7 +79,6 @@ class Run:
         folds: np.ndarray,
         *,
         device: str,
-        command: str,
         parts: tuple[str, ...] = (),
     ) -> "Run":
         """Writes all but the members. run.json comes last: with it, the folder is a run."""
@@ -92,7 +92,9 @@ class Run:
             "plan": asdict(plan),
             "data": {"source": competition.source, "fingerprint": competition.fingerprint},
             "parts": parts,
-            "command": command,
+            "command": ""
+            if parts
+            else plan.command(competition.source, competition.reading, folder.name),
             "device": device,
             "versions": versions | {"python": platform.python_version()},
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -112,6 +114,22 @@ class Run:
             if name != "run.json" and not self.record["parts"]:
                 mend = f"This command writes it again: {self.command}"
             raise UserError(f"{self.folder / name}: missing or damaged. {mend}") from error
+
+    @property
+    def command(self) -> str:
+        """What trains it in this version, where a recipe's name may have another meaning."""
+        return self._command_for(self.name)
+
+    def _command_for(self, name: str) -> str:
+        if self.parts:
+            names = self.record["parts"]
+            blending = shlex.join(["digits", "blend", *names, "--run", name])
+            return " && ".join([*map(Run._command_for, self.parts, names), blending])
+        try:
+            with np.load(self.folder / "data.npz", allow_pickle=False) as archive:
+                return self.plan.command(str(archive["source"]), str(archive["reading"]), name)
+        except _UNREADABLE:
+            return self._stored_command
 
     @cached_property
     def competition(self) -> Competition:

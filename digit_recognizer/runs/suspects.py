@@ -42,7 +42,7 @@ def find_suspects(evaluation: Evaluation) -> list[Suspect]:
     return suspects
 
 
-def write_suspects(evaluation: Evaluation, path: Path | None = None) -> Path:
+def write_suspects(evaluation: Evaluation) -> Path:
     header = "rank,row,label,suggested,label_probability,suggested_probability,seeds_agreeing"
     lines = [
         [
@@ -54,7 +54,7 @@ def write_suspects(evaluation: Evaluation, path: Path | None = None) -> Path:
         ]
         for rank, suspect in enumerate(find_suspects(evaluation), 1)
     ]
-    path = path or evaluation.run.folder / "suspects.csv"
+    path = evaluation.run.folder / "suspects.csv"
     return write_atomically(path, csv_bytes([header.split(","), *lines]))
 
 

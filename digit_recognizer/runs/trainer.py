@@ -55,8 +55,9 @@ class Trainer:
 
     @cached_property
     def device(self) -> str:
-        """A cluster's is known only while training, when it is connected."""
-        if self.cluster:
+        if all(plan.recipe.engine == "numpy" for plan in self.plans):
+            return "cpu"
+        if self.cluster:  # to be asked only inside `train`, which connects to it
             from . import cluster
 
             return cluster.choose_device(self.requested_device)
@@ -158,15 +159,15 @@ class Trainer:
     def _open(self, plan: Plan, folder: Path, device: str) -> Run:
         if existing := self._existing(plan, folder):
             # Asking for fewer seeds never drops finished ones.
-            unfinished = [member.repeat for member in existing.missing()]
-            plan = replace(plan, seeds=max(plan.seeds, min([*unfinished, existing.plan.seeds])))
+            unbegun = {m.repeat for m in existing.missing() if not existing.member_path(m).exists()}
+            finished = set(range(existing.plan.seeds)) - unbegun
+            plan = replace(plan, seeds=max(plan.seeds, 1 + max(finished, default=0)))
         elif any(folder.glob("members/*.safetensors")):
             raise UserError(
                 f"{folder}: it has members but no run.json to say how they were trained. "
                 "Restore that file, or give another --run."
             )
-        command = plan.command(self.competition, folder.name)
-        return Run.write(folder, plan, self.competition, self.folds, device=device, command=command)
+        return Run.write(folder, plan, self.competition, self.folds, device=device)
 
     def _tasks(self, plan: Plan, folder: Path) -> list[_Task]:
         run = self._existing(plan, folder)
@@ -199,6 +200,7 @@ class Trainer:
             (t, partial(train_on_a_node, t.plan, t.member, self.model, self.device)) for t in tasks
         )
         data = replace(self.competition, answers=None), self.folds
+        advance(0)  # starts the clock, as the next report comes only with a finished member
         for task, member in cluster.run_tasks(queue, data, self.device, self.requested_jobs):
             advance(self._total_work([task]))
             yield task, member
@@ -220,6 +222,8 @@ class Trainer:
             for task, member in results:
                 run = Run(task.folder)
                 if isinstance(member, DivergedError):
+                    if task.folder in diverged:
+                        continue
                     diverged.add(task.folder)
                     message = f"{run.name} {task.member}: {member}"
                     write_atomically(run.folder / DIVERGED, message.encode())

@@ -27,8 +27,12 @@ def command(estimate_only: bool, margin: float, **given: Any) -> dict:
     if diverged := [run.name for run in trained if run not in runs]:
         print(f"Left out, as their loss turned NaN: {', '.join(diverged)}")
     if len(runs) > 1:
+        from ..reporting.collapses import describe_collapses
         from ..runs.comparison import compare
 
+        for run in runs:
+            if collapses := describe_collapses(run):
+                print(f"{run.name}: {collapses}")
         result = {"runs": [run.name for run in runs], "diverged": diverged}
         return result | show_judgement(compare(runs, margin=margin))
     (run,) = runs

@@ -99,6 +99,8 @@ class OwnModel:
             network, twin = self._call(shape, classes), self._call(shape, classes)
             with torch.no_grad():  # this also gives lazy layers their size
                 output = tuple(network.eval()(torch.zeros(2, *shape)).shape)
+        except ImportError as error:
+            raise UserError(f"The model {self.identity} needs more installed: {error}.") from error
         except Exception as error:
             raise UserError(
                 f"The model {self.identity} fails on images of {shape}: {error!r}. Its builder "

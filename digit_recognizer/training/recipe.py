@@ -108,8 +108,9 @@ class Recipe:
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(other, n)}
 
     def with_model(self, identity: str) -> "Recipe":
-        """A user's network is written for the images as they are, neither resized nor cropped."""
-        return replace(self, model=identity, engine="torch", layers=Recipe.layers, size=0, crop=0.0)
+        """A user's network has its own first weights, and is written for the images as they are."""
+        own = ("layers", "engine", "init", "size", "crop")
+        return replace(self, model=identity, **{name: getattr(Recipe, name) for name in own})
 
     def steps_an_epoch(self, rows: int) -> int:
         return math.ceil(rows / self.batch_size)
@@ -126,12 +127,16 @@ class Recipe:
         return bool(self.patience) or self.schedule == "plateau"
 
     @property
+    def validates(self) -> bool:
+        return self.validate or self.needs_validation
+
+    @property
     def tta_passes(self) -> int:
         return 8 if self.tta == "affine" else 9
 
     @property
     def tta_name(self) -> str:
-        return "TTA (8 passes)" if self.tta == "affine" else "TTA (9 shifts)"
+        return "8 passes" if self.tta == "affine" else "9 shifts"
 
 
 def _typed(key: str, value: object) -> Any:

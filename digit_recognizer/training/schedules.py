@@ -55,8 +55,9 @@ class Schedule:
             optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
 
     def stop_early(self, number: int) -> None:
-        """Most of OneCycle's gain comes from the annealing, so that is brought forward, not cut."""
+        """OneCycle's annealing and the averaging window are brought forward, not cut."""
         cooling = math.ceil(self.epochs / 10) if self.stepwise else 0
+        cooling = max(cooling, self.recipe.averaged_epochs(self.epochs))
         if number + cooling < self.last_epoch:
             self.last_epoch = number + cooling
             self.stepwise = [
