@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .datasets.competition import Competition
 from .datasets.loading import load
+from .errors import UserError
 from .runs import blending, comparison, evaluation, submitting
 from .runs.comparison import Judgement, Named
 from .runs.evaluation import Evaluation
@@ -48,14 +49,20 @@ def cross_validate(
     return trained
 
 
+def _checked(margin: float) -> float:
+    if not 0 < margin <= 1:
+        raise UserError(f"margin={margin}: give a fraction above 0, such as 0.0005 for 0.05 pp.")
+    return margin
+
+
 def evaluate(run: Named | None = None, *, margin: float = MARGIN) -> Evaluation:
     """OOF accuracy, and verdicts on TTA and ensembling. `margin` is a fraction."""
-    return evaluation.evaluate(open_run(run, cross_validation=True), margin=margin)
+    return evaluation.evaluate(open_run(run, cross_validation=True), margin=_checked(margin))
 
 
 def compare(*runs: Named, truth: str | Path | None = None, margin: float = MARGIN) -> Judgement:
     """Each later run (or, with `truth`, file) against the first. With none, a ranking."""
-    return comparison.compare(runs, truth=truth, margin=margin)
+    return comparison.compare(runs, truth=truth, margin=_checked(margin))
 
 
 def blend(*runs: Named, run: str | None = None) -> Run:

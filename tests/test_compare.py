@@ -127,3 +127,10 @@ def test_a_sweep_goes_on_past_a_run_that_diverges():
     assert "turned NaN" in said and "lr=0.02" in said and "seed-aware" in said
     assert dr.open_run().plan.recipe.lr == 0.02
     assert "NaN in epoch 1" in refusal("train-cv", *TINY, *rates[-2:])
+
+
+def test_a_margin_from_python_is_a_positive_fraction(trained):
+    with pytest.raises(dr.UserError, match="margin=-1"):
+        dr.evaluate("tiny", margin=-1)
+    with pytest.raises(dr.UserError, match="margin=5"):
+        dr.compare("tiny", "tiny", margin=5)

@@ -119,13 +119,13 @@ def test_stored_weights_give_the_stored_probabilities(trained):
 def test_tta_is_used_when_judged_better_and_computed_once(trained, monkeypatch):
     run = dr.open_run("tiny")
     for identity, member in run.members.items():
-        replace(member, oof_tta=member.oof).save(run.member_path(identity))
+        run.save(identity, replace(member, oof_tta=member.oof))
     assert "without TTA, as TTA was judged inconclusive" in repr(dr.write_submission())
     assert not list(run.folder.glob("members/*.tta.*"))
 
     for identity, member in run.members.items():
         perfect = np.eye(10, dtype=np.float32)[run.labels[run.folds == identity.fold]]
-        replace(member, oof_tta=perfect).save(run.member_path(identity))
+        run.save(identity, replace(member, oof_tta=perfect))
     said = digits("evaluate-cv", "--write-submission").stdout
     assert "with TTA, as TTA was judged better" in said
     monkeypatch.delattr("digit_recognizer.runs.member.Prediction.run")
