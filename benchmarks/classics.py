@@ -15,17 +15,21 @@ from functools import partial
 from pathlib import Path
 
 import loky
+import numpy as np
 
 import digit_recognizer as dr
 from digit_recognizer.files import write_json
 from digit_recognizer.reporting.collapses import describe_collapses
 from digit_recognizer.reporting.sentences import comparison_cells
 from digit_recognizer.runs.inference import Predictor
-from digit_recognizer.runs.plan import Plan
+from digit_recognizer.runs.plan import MemberId, Plan
 from digit_recognizer.runs.submitting import key_accuracy
 from digit_recognizer.runs.trainer import Trainer
 from digit_recognizer.runs.workers import Advance, run_tasks
 from digit_recognizer.stats.accuracy import Accuracy
+from digit_recognizer.training.classifier import Classifier
+from digit_recognizer.training.isolation import isolated
+from digit_recognizer.training.loop import fit
 from digit_recognizer.training.named_recipes import RECIPES
 
 # Errors in the 10,000 test rows, plain and with TTA. The slowest recipes come first.
@@ -72,6 +76,20 @@ def on_the_demo(name: str, advance: Advance) -> None:
     dr.cross_validate("demo", name, folds=2, seeds=1, epochs=10, run=run, device="cpu", jobs=1)
 
 
+def peek(data: str, batch_size: int, seed: int, advance: Advance) -> None:
+    """`dense`'s test errors at each epoch: to explain its reported figure, never to choose."""
+    if (result := Path("artifacts", ".peeks", f"{batch_size}-{seed}.json")).exists():
+        return
+    mnist = dr.load(data)
+    recipe = RECIPES["dense"].changed({"batch_size": batch_size})
+    key = np.searchsorted(mnist.classes, np.asarray(mnist.answers))
+    with isolated(Plan(recipe, seed=seed).seed_of(MemberId(0, 0)), "cpu"):
+        classifier = Classifier(recipe, mnist.shape, len(mnist.classes))
+        classifier.adapt_to(mnist.train_images)
+        history, _ = fit(classifier, (mnist.train_images, mnist.labels), (mnist.test_images, key))
+    write_json(result, [round(len(key) * (1 - (e.validation_accuracy or 0))) for e in history])
+
+
 def percent(errors: int) -> str:
     accuracy = Accuracy(10_000 - errors, 10_000)
     return "{:.2%} [{:.2f}, {:.2f}]".format(accuracy.value, *(100 * e for e in accuracy.interval))
@@ -112,11 +130,15 @@ if __name__ == "__main__":
     contenders = dict.fromkeys(name for claim in CLAIMS for name in claim)
     tasks[1:1] = [partial(contender, given.claims_data, name) for name in contenders]
     tasks += [partial(on_the_demo, name) for name in REPORTED]
+    tasks += [partial(peek, given.mnist, size, seed) for size in (32, 128) for seed in range(3)]
     dr.load(given.claims_data)  # any download happens once, and not in each worker
     list(run_tasks(enumerate(tasks), given.jobs, lambda amount: None))
     print("| Recipe | Reported | Mean of ours | Errors by seed | Core-seconds |")
     for name in REPORTED:
         show_official(name, seeds[name])
+    for file in sorted(Path("artifacts", ".peeks").glob("*.json")):
+        by_epoch = json.loads(file.read_bytes())
+        print(f"dense, batch-seed {file.stem}: last epoch {by_epoch[-1]}, best {min(by_epoch)}")
     show_claims()
     for name in REPORTED:
         print(f"{name} on the demo: {dr.open_run(f'classic-{name}-demo').oof_accuracy}")
