@@ -44,6 +44,7 @@ REPORTED: dict[str, tuple[int, ...]] = {
     "dense": (156,),
     "numpy-cnn": (529, 512),
 }
+SEEDS = {"deotte-cnn": 1, "numpy-cnn": 10}  # the first is slow, and the second hangs on its seed
 CONTENDERS = RECIPES | {"numpy-mlp-last": RECIPES["numpy-mlp"].changed({"average": 0})}
 CLAIMS = [  # the second is said to beat the first
     ("dense-augmented", "small-cnn"),
@@ -125,7 +126,7 @@ if __name__ == "__main__":
     parser.add_argument("--claims-data", default="mnist", help="anything that --data takes")
     parser.add_argument("--jobs", type=int, default=loky.cpu_count(only_physical_cores=True))
     given = parser.parse_args()
-    seeds = {name: range(1 if name == "deotte-cnn" else 3) for name in REPORTED}
+    seeds = {name: range(SEEDS.get(name, 3)) for name in REPORTED}
     tasks = [partial(official, given.mnist, name, seed) for name in seeds for seed in seeds[name]]
     contenders = dict.fromkeys(name for claim in CLAIMS for name in claim)
     tasks[1:1] = [partial(contender, given.claims_data, name) for name in contenders]
