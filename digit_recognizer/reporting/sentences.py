@@ -92,12 +92,14 @@ def describe_run(run: Run) -> str:
         Accuracy(round((epoch.validation_accuracy or 0) * rows), rows)
         for epoch in (member.history[member.kept_epoch - 1], last)
     )
-    scores = [
-        [f"kept epoch {member.kept_epoch}", str(kept), "selected on these rows"],
-        [f"last epoch {last.number}", str(final), ""],
-    ]
+    kept_cells = [f"kept epoch {member.kept_epoch}", str(kept)]
     if plan.recipe.keep == "last":
-        scores = [[scores[0][0], str(kept), "steered by these rows" * plan.recipe.needs_validation]]
+        scores = [[*kept_cells, "steered by these rows" * plan.recipe.needs_validation]]
+    else:
+        scores = [
+            [*kept_cells, "selected on these rows"],
+            [f"last epoch {last.number}", str(final), ""],
+        ]
     planned = plan.recipe.epochs_for(len(run.folds) - rows)
     if last.number < planned:
         annealed = "annealed, and " * (plan.recipe.schedule == "onecycle")

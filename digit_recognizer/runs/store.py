@@ -87,14 +87,13 @@ class Run:
         np.savez_compressed(content, folds=folds)
         write_atomically(folder / "folds.npz", content.getvalue())
         versions = {name: metadata.version(name) for name in ("digit-recognizer", "torch", "numpy")}
+        command = plan.command(competition.source, competition.reading, folder.name)
         record = {
             "format": FORMAT,
             "plan": asdict(plan),
             "data": {"source": competition.source, "fingerprint": competition.fingerprint},
             "parts": parts,
-            "command": ""
-            if parts
-            else plan.command(competition.source, competition.reading, folder.name),
+            "command": "" if parts else command,
             "device": device,
             "versions": versions | {"python": platform.python_version()},
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
