@@ -88,7 +88,7 @@ def speed_figure(results: dict[str, dict], reference_seconds: float) -> Figure:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
-    parser.add_argument("recipes", nargs="*", default=["quick", "standard"])
+    parser.add_argument("recipes", nargs="*", default=["quick", "standard", "best"])
     arguments = parser.parse_args()
     path = Path(arguments.data)
     source = str(path.resolve()) if path.exists() else arguments.data

@@ -15,7 +15,7 @@ from .runs.comparison import Judgement, Named
 from .runs.evaluation import Evaluation
 from .runs.handwriting import Readings, read_pictures
 from .runs.inference import Predictor
-from .runs.plan import Plan, choose_recipes
+from .runs.plan import blend_among, choose_recipes, plans_for
 from .runs.review import judge_review
 from .runs.store import Run
 from .runs.submitting import Submission
@@ -43,9 +43,11 @@ def cross_validate(
     """Trains, or resumes, a member for each fold and seed. Other keywords change the recipe."""
     competition = data if isinstance(data, Competition) else load(data)
     own = None if model is None else OwnModel.find(model)
-    (chosen,) = choose_recipes(competition, [recipe] if recipe else [], settings.items(), own)
-    plan = Plan(chosen, "cv", *map(operator.index, (folds, seed, seeds)))
-    (trained,) = Trainer(competition, [plan], run, own, device, jobs, cluster).train()
+    names = [recipe] if recipe else []
+    recipes = choose_recipes(competition, names, settings.items(), own)
+    named_blend = blend_among(names)
+    plans = plans_for(recipes, named_blend, "cv", *map(operator.index, (folds, seed, seeds)))
+    (trained,) = Trainer(competition, plans, run, own, device, jobs, cluster, named_blend).train()
     return trained
 
 

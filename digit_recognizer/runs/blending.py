@@ -44,16 +44,21 @@ def blend(parts: Sequence[Run], name: str | None = None) -> Run:
             raise UserError(f"{folder} already holds another run. Give another --run.")
         for index, part in enumerate(parts):
             _copy(part, folder / "parts" / str(index))
-        first, names = parts[0], tuple(part.name for part in parts)
-        recipe = Recipe(name="blend")
-        plan = replace(first.plan, recipe=recipe, seeds=min(part.plan.seeds for part in parts))
-        run = Run.write(
-            folder,
-            plan,
-            first.competition,
-            first.folds,
-            device=", ".join(dict.fromkeys(part.record["device"] for part in parts)),
-            parts=names,
-        )
+        run = write_blend(folder, parts, [part.name for part in parts])
     run.models = tuple(model for part in parts for model in part.models)
     return run
+
+
+def write_blend(
+    folder: Path, parts: Sequence[Run], names: Sequence[str], recipe: str = "blend"
+) -> Run:
+    """Makes a run of a folder that holds the parts already."""
+    first, seeds = parts[0], min(part.plan.seeds for part in parts)
+    return Run.write(
+        folder,
+        replace(first.plan, recipe=Recipe(name=recipe), seeds=seeds),
+        first.competition,
+        first.folds,
+        device=", ".join(dict.fromkeys(part.record["device"] for part in parts)),
+        parts=tuple(names),
+    )

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..datasets.competition import Competition
 from ..errors import UserError
-from ..training.named_recipes import named_recipe, origin
+from ..training.named_recipes import BLENDS, named_recipe, origin
 from ..training.own_model import OwnModel
 from ..training.recipe import Recipe
 
@@ -62,9 +62,12 @@ class Plan:
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return f"{self.recipe.name}-{self.kind}-{digest[:6]}"
 
-    def command(self, source: str, read_with: str, name: str) -> str:
+    def command(self, source: str, read_with: str, name: str, parts: Sequence[Recipe] = ()) -> str:
         """The command that trains, or resumes, this plan; Python, if its model has no file."""
         base, changes = origin(self.recipe)
+        if parts:  # of a named blend
+            base = self.recipe.name
+            changes = {key: value for part in parts for key, value in origin(part)[1].items()}
         model = self.recipe.model.rpartition("@")[0]
         split = {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
         options = {"recipe": base, **split, "seed": self.seed, "run": name}
@@ -85,18 +88,42 @@ class Plan:
         return shlex.join(words)
 
 
+def blend_among(names: Sequence[str | Recipe]) -> str:
+    return next((name for name in names if isinstance(name, str) and name in BLENDS), "")
+
+
+def plans_for(
+    recipes: Sequence[Recipe], blend: str, kind: Kind, folds: int, seed: int, seeds: int
+) -> list[Plan]:
+    """A sweep's runs share the base seed. A blend's parts count up from it, to err apart."""
+    return [
+        Plan(recipe, kind, folds, seed + part if blend else seed, seeds)
+        for part, recipe in enumerate(recipes)
+    ]
+
+
 def choose_recipes(
     competition: Competition,
     names: Sequence[str | Recipe] = (),
     settings: Iterable[tuple[str, object]] = (),
     model: OwnModel | None = None,
 ) -> list[Recipe]:
-    """One recipe, or a sweep: one for each combination, where a name or setting is repeated."""
+    """One recipe, or a sweep: one for each combination, where a name or setting is repeated.
+
+    A named blend gives its parts, each with the settings.
+    """
     values: dict[str, list[object]] = {}
     for key, value in settings:
         values.setdefault(key.strip().lower().replace("-", "_"), []).append(value)
     if model and "layers" in values:
         raise UserError("--model replaces the setting `layers`. Give one of the two.")
+    if blend := blend_among(names):
+        if model or len(names) > 1 or any(len(given) > 1 for given in values.values()):
+            raise UserError(
+                f"{blend} is a blend of {', '.join(BLENDS[blend])}, so it takes no --model and "
+                "cannot be swept. Name one of those, or train it alone and use `digits compare`."
+            )
+        names = BLENDS[blend]
     recipes = []
     for name in names or ["quick" if competition.source == "demo" else "standard"]:
         base = name if isinstance(name, Recipe) else named_recipe(name)

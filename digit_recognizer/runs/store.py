@@ -22,6 +22,7 @@ from ..datasets.competition import Competition
 from ..errors import UserError
 from ..files import alone, write_atomically, write_json
 from ..stats.accuracy import Accuracy
+from ..training.named_recipes import BLENDS
 from ..training.own_model import ModelSource
 from ..training.recipe import Recipe
 from .member_file import DamagedFileError, Member, read_arrays, save_arrays
@@ -63,7 +64,7 @@ class Run:
             self.plan = Plan(**plan | {"recipe": Recipe(**plan["recipe"])})
             self.fingerprint: str = self.record["data"]["fingerprint"]
             self._stored_command: str = self.record["command"]
-            # A blend has no members of its own: it holds a copy of each run that it averages.
+            # A blend has no members of its own: it holds each run that it averages.
             parts = range(len(self.record["parts"]))
         self.parts = [Run(folder / "parts" / str(part)) for part in parts]
         self._members: dict[MemberId, Member] = {}
@@ -120,13 +121,14 @@ class Run:
         return self._command_for(self.name)
 
     def _command_for(self, name: str) -> str:
-        if self.parts:
+        if self.parts and self.plan.recipe.name not in BLENDS:
             names = self.record["parts"]
             blending = shlex.join(["digits", "blend", *names, "--run", name])
             return " && ".join([*map(Run._command_for, self.parts, names), blending])
+        parts = [part.plan.recipe for part in self.parts]
         try:
-            with np.load(self.folder / "data.npz", allow_pickle=False) as archive:
-                return self.plan.command(str(archive["source"]), str(archive["reading"]), name)
+            with np.load(self.folder / "data.npz", allow_pickle=False) as data:
+                return self.plan.command(str(data["source"]), str(data["reading"]), name, parts)
         except _UNREADABLE:
             return self._stored_command
 
@@ -183,7 +185,7 @@ class Run:
 
     def require_finished(self) -> "Run":
         if missing := self.missing():
-            if (self.folder / DIVERGED).exists():
+            if any((run.folder / DIVERGED).exists() for run, _ in self.sources):
                 raise UserError(
                     f"{self.folder}: its loss turned NaN, so it cannot be finished. "
                     "Train with a lower rate, or give --run another run."

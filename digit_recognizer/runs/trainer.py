@@ -1,5 +1,6 @@
 """Training plans into run folders: every missing member of every plan, through one queue."""
 
+import hashlib
 import math
 import statistics
 import time
@@ -18,13 +19,14 @@ from ..reporting.progress import note, progress
 from ..stats.accuracy import Accuracy
 from ..training.device import choose_device, describe_device
 from ..training.own_model import OwnModel
+from .blending import write_blend
 from .folds import SPLIT_FOLDS, assign_folds, require_enough_rows
 from .member import TRAINING_COST, Assignment, Split, train_on_a_node
 from .member_file import Member
 from .plan import MemberId, Plan
 from .store import DIVERGED, Run, locked
 from .workers import Advance, choose_jobs, run_tasks
-from .workspace import folder_for, remember
+from .workspace import ARTIFACTS, folder_for, remember
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,24 @@ class _Task:
     split: Split
 
 
+def _require_no_members(folder: Path, within: str) -> None:
+    if any(folder.glob(f"{within}/members/*.safetensors")):
+        raise UserError(
+            f"{folder}: it has members but no run.json to say how they were trained. "
+            "Restore that file, or give another --run."
+        )
+
+
 @dataclass(frozen=True)
 class Trainer:
     competition: Competition
-    plans: Sequence[Plan]  # several are a sweep, on the same split
+    plans: Sequence[Plan]  # several are a sweep or a named blend's parts, on the same split
     name: str | None = None
     model: OwnModel | None = None
     requested_device: str = "auto"
     requested_jobs: int | None = None
     cluster: str | None = None  # a Ray address
+    blend: str = ""  # its name, if the plans are a blend's parts
 
     @cached_property
     def device(self) -> str:
@@ -80,16 +91,18 @@ class Trainer:
 
                 stack.enter_context(connected(self.cluster))
             device = f"{self.device} (Ray)" if self.cluster else describe_device(self.device)
-            runs = []
-            for plan, folder in zip(self.plans, folders, strict=True):
+            for folder in [self._blend_folder(), *folders] if self.blend else folders:
                 stack.enter_context(locked(folder))
-                runs.append(self._open(plan, folder, device))
-            remember(runs[-1])
+            runs = [self._open(p, f, device) for p, f in zip(self.plans, folders, strict=True)]
             tasks = [task for run in runs for task in self._tasks(run.plan, run.folder)]
+            if self.blend:
+                names = [plan.recipe.name for plan in self.plans]
+                runs = [write_blend(self._blend_folder(), runs, names, self.blend)]
+            remember(runs[-1])
             for run in runs:
                 run.models = (self.model.source,) if self.model else ()
-                done = len(run.plan.members) - len(run.missing())
-                note(f"Run {run.name}: {done} of {len(run.plan.members)} members are trained.")
+                done = run.member_count - len(run.missing())
+                note(f"Run {run.name}: {done} of {run.member_count} members are trained.")
             if tasks:
                 self._train_members(tasks)
             if runs[-1].missing():  # it diverged
@@ -134,8 +147,21 @@ class Trainer:
             with isolated(0, "cpu"):
                 Classifier(plan.recipe, competition.shape, len(competition.classes), self.model)
 
+    def _default_names(self) -> list[str]:
+        return [plan.default_name(self.competition.fingerprint) for plan in self.plans]
+
+    def _blend_folder(self) -> Path:
+        digest = hashlib.sha256(" ".join(self._default_names()).encode()).hexdigest()
+        folder = folder_for(f"{self.blend}-cv-{digest[:6]}" if self.name is None else self.name)
+        if (folder / "run.json").exists() and Run(folder).plan.recipe.name != self.blend:
+            raise UserError(f"{folder} already holds another run. Give another --run.")
+        _require_no_members(folder, ".")
+        return folder
+
     def _folders(self) -> list[Path]:
-        names = [plan.default_name(self.competition.fingerprint) for plan in self.plans]
+        if self.blend:
+            return [self._blend_folder() / "parts" / str(i) for i in range(len(self.plans))]
+        names = self._default_names()
         if self.name is not None:
             sweep = len(names) > 1
             names = [f"{self.name}-{name[-6:]}" if sweep else self.name for name in names]
@@ -162,11 +188,8 @@ class Trainer:
             unbegun = {m.repeat for m in existing.missing() if not existing.member_path(m).exists()}
             finished = set(range(existing.plan.seeds)) - unbegun
             plan = replace(plan, seeds=max(plan.seeds, 1 + max(finished, default=0)))
-        elif any(folder.glob("members/*.safetensors")):
-            raise UserError(
-                f"{folder}: it has members but no run.json to say how they were trained. "
-                "Restore that file, or give another --run."
-            )
+        else:
+            _require_no_members(folder, "**")
         return Run.write(folder, plan, self.competition, self.folds, device=device)
 
     def _tasks(self, plan: Plan, folder: Path) -> list[_Task]:
@@ -220,19 +243,19 @@ class Trainer:
             ) as results,
         ):
             for task, member in results:
-                run = Run(task.folder)
+                run, name = Run(task.folder), task.folder.relative_to(ARTIFACTS)
                 if isinstance(member, DivergedError):
                     if task.folder in diverged:
                         continue
                     diverged.add(task.folder)
-                    message = f"{run.name} {task.member}: {member}"
+                    message = f"{name} {task.member}: {member}"
                     write_atomically(run.folder / DIVERGED, message.encode())
-                    if len(diverged) == len(self.plans):
+                    if self.blend or len(diverged) == len(self.plans):
                         raise DivergedError(message)
                     note(f"{message} The sweep goes on without this run.")
                     continue
                 run.save(task.member, member)
-                line = f"{run.name} {task.member} saved after {member.seconds:.0f} s"
+                line = f"{name} {task.member} saved after {member.seconds:.0f} s"
                 if len(member.oof):
                     labels = self.competition.labels[task.split.held_out]
                     line += f": {Accuracy.of(member.oof.argmax(1) == labels).value:.3%} held out"

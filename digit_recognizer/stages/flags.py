@@ -144,19 +144,24 @@ def settings_from(flags: Flags) -> list[tuple[str, object]]:
 
 
 def trainer_from(flags: Flags, competition: Competition, kind: Kind, *, sweep: bool) -> Trainer:
-    from ..runs.plan import Plan, choose_recipes
+    from ..runs.plan import blend_among, choose_recipes, plans_for
     from ..runs.trainer import Trainer
     from ..training.own_model import OwnModel
 
     model = OwnModel.find(flags["model"]) if flags["model"] else None
     recipes = choose_recipes(competition, flags["recipe"], settings_from(flags), model)
-    if len(recipes) > 1 and not sweep:
+    blend = blend_among(flags["recipe"])
+    if blend and kind != "cv":
+        raise UserError(
+            f"{blend} is a blend of cross-validations: use `digits train-cv` or `digits run`. "
+            f"For one model, give --recipe {recipes[0].name}."
+        )
+    if len(recipes) > 1 and not (sweep or blend):
         raise UserError("A setting has several values. Sweeps are for `digits train-cv`.")
     folds, seeds = flags.get("folds", 1), flags.get("seeds", 1)
-    plans = [Plan(recipe, kind, folds, flags["seed"], seeds) for recipe in recipes]
-    return Trainer(
-        competition, plans, flags["run"], model, flags["device"], flags["jobs"], flags["cluster"]
-    )
+    plans = plans_for(recipes, blend, kind, folds, flags["seed"], seeds)
+    where = flags["device"], flags["jobs"], flags["cluster"]
+    return Trainer(competition, plans, flags["run"], model, *where, blend=blend)
 
 
 def predictor_from(flags: Flags, *, cross_validation: bool = False) -> Predictor:

@@ -8,7 +8,7 @@ def command() -> list[dict]:
     """List the recipes, with their size on MNIST and their purpose."""
     from ..reporting.sentences import table
     from ..training.classifier import Classifier
-    from ..training.named_recipes import PURPOSES, RECIPES
+    from ..training.named_recipes import BLENDS, PURPOSES, RECIPES
 
     rows, listed = [["recipe", "parameters", "epochs", "for"]], []
     for name, recipe in RECIPES.items():
@@ -18,5 +18,7 @@ def command() -> list[dict]:
         listed.append(
             {"name": name, "parameters": size, "purpose": PURPOSES[name], "settings": settings}
         )
+    for name, parts in BLENDS.items():
+        rows.append([name, "", "", f"The highest score: a blend of {', '.join(parts)}"])
     print(f"{table(rows)}\n--recipe NAME picks one, and --json shows all its settings.")
     return listed

@@ -37,6 +37,28 @@ _STANDARD = replace(
     label_smoothing=0.15,
 )
 
+# Parts of `best`. Their networks and augmentation differ, so that their mistakes do too.
+_LONG = replace(
+    _STANDARD, name="best-long", block="bn-silu", epochs=10, rotate=15.0, shift=0.12, gamma=2.0
+)
+_DEEP = replace(
+    _STANDARD,
+    name="best-deep",
+    layers="16,24p,48,48p,96,96,avg,dense128",
+    block="bn-silu",
+    epochs=6,
+)
+_FLAT = replace(
+    _STANDARD,
+    name="best-flat",
+    layers="24k5p,32,48p,64,64v,dense128",
+    block="bn-silu",
+    epochs=10,
+    rotate=15.0,
+    zoom=0.15,
+    elastic=0.04,
+)
+
 # The classic systems, with Keras's defaults where their write-ups are silent.
 _KERAS = Recipe(
     block="relu",
@@ -140,6 +162,9 @@ _NUMPY_MLP = replace(
 _WITH_PURPOSES = [
     (_QUICK, "Trying ideas; the demo's default"),
     (_STANDARD, "Submitting; the default"),
+    (_LONG, "A part of best: longer, with strokes thickened and thinned"),
+    (_DEEP, "A part of best: deeper, starting at full resolution"),
+    (_FLAT, "A part of best: a dense head, and more distortion"),
     (Recipe(name="onecycle-cnn"), "The reference: a usual Kaggle notebook"),
     (_PLATEAU, "Gentle augmentation, a plateau schedule, early stopping"),
     (_UNSTABLE, "Its first draft: a constant rate, reported to collapse"),
@@ -153,11 +178,13 @@ _WITH_PURPOSES = [
 ]
 RECIPES = {recipe.name: recipe for recipe, _ in _WITH_PURPOSES}
 PURPOSES = {recipe.name: purpose for recipe, purpose in _WITH_PURPOSES}
+BLENDS = {"best": ["best-long", "best-deep", "best-flat", "standard"]}
 
 
 def named_recipe(name: str) -> Recipe:
     if name not in RECIPES:
-        raise UserError(f"--recipe {name}: there is no such recipe. Give {', '.join(RECIPES)}.")
+        known = ", ".join([*RECIPES, *BLENDS])
+        raise UserError(f"--recipe {name}: there is no such recipe. Give {known}.")
     return RECIPES[name]
 
 

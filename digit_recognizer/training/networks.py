@@ -38,7 +38,7 @@ def initialise(network: nn.Module, method: str) -> None:
 def build_network(recipe: Recipe, shape: tuple[int, ...], classes: int) -> LayeredNetwork:
     channels, *sides = shape
     modules: list[nn.Module] = []
-    bias = recipe.block != "bn-relu"  # a BatchNorm that comes first would cancel it
+    bias = not recipe.block.startswith("bn")  # a BatchNorm that comes first would cancel it
 
     def pool() -> None:
         # Images that are already down to one pixel pass, so that any recipe takes any size.
@@ -47,7 +47,7 @@ def build_network(recipe: Recipe, shape: tuple[int, ...], classes: int) -> Layer
             sides[:] = [side // 2 for side in sides]
 
     def activation(norm: nn.Module) -> list[nn.Module]:
-        steps = {"bn": norm, "relu": nn.ReLU(True), "sigmoid": nn.Sigmoid()}
+        steps = {"bn": norm, "relu": nn.ReLU(True), "silu": nn.SiLU(), "sigmoid": nn.Sigmoid()}
         return [steps[name] for name in recipe.block.split("-")]
 
     def flatten() -> int:

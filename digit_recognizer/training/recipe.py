@@ -30,7 +30,7 @@ class Recipe:
 
     layers: str = "32,32,pool,64,64,pool,128,128,avg,dense128,drop0.3"
     model: str = ""  # a user's own network, as name@source-hash, in place of `layers`
-    block: str = _choice("bn-relu", "relu-bn", "relu", "sigmoid")
+    block: str = _choice("bn-relu", "bn-silu", "relu-bn", "relu", "sigmoid")
     engine: str = _choice("torch", "numpy")
     size: int = _number(0, 0, 128)
     crop: float = _number(0.0, 0, 0.5)
