@@ -13,12 +13,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from pipeline import FOLDERS, measured
+from pipeline import DIGITS, FOLDERS, measured
 
 import digit_recognizer as dr
 
 ROOT = Path(__file__).resolve().parents[1]
-DIGITS = ["-m", "digit_recognizer"]
 TINY = "--recipe quick --epochs 1 --set layers=dense32 --set size=12 --set batch_size=512"
 
 

@@ -24,6 +24,12 @@ from digit_recognizer.reporting.drawing import BLUE, GREY, new_figure, save_figu
 
 FOLDERS = Path("artifacts", ".timing")
 REPORTED_REFERENCE = 99.629  # OOF, on Kaggle's rows
+DIGITS = ("-m", "digit_recognizer")
+
+
+def absolute(data: str) -> str:
+    """Timed commands run in folders of their own."""
+    return str(Path(data).resolve()) if Path(data).exists() else data
 
 
 def measured(folder: Path, *words: str) -> dict:
@@ -49,7 +55,7 @@ def whole_run(data: str, recipe: str, folder: Path) -> dict:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         words = ["run", "--data", data, "--recipe", recipe, "--run", recipe, "--json"]
-        cost = measured(folder, "-m", "digit_recognizer", *words)
+        cost = measured(folder, *DIGITS, *words)
         write_json(kept, json.loads((folder / "stdout.txt").read_bytes()) | cost)
     return json.loads(kept.read_bytes())
 
@@ -79,7 +85,7 @@ def speed_figure(results: dict[str, dict], reference_seconds: float) -> Figure:
     place = reference_seconds / 60, REPORTED_REFERENCE
     axes.plot(*place, "o", color=GREY, fillstyle="none")
     label = "the reference: our time,\nits reported accuracy"
-    axes.annotate(label, place, (8, 10), textcoords="offset points", ha="right", color=GREY)
+    axes.annotate(label, place, (8, -32), textcoords="offset points", ha="right", color=GREY)
     axes.set(xscale="log", xlabel="minutes", ylabel="OOF accuracy, % (95% interval)")
     axes.xaxis.set_major_formatter("{x:g}")
     return figure
@@ -90,15 +96,14 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("recipes", nargs="*", default=["quick", "standard", "best"])
     arguments = parser.parse_args()
-    path = Path(arguments.data)
-    source = str(path.resolve()) if path.exists() else arguments.data
-    yardstick = reference(source, FOLDERS / f"{path.resolve().name}-reference.json")
+    source = absolute(arguments.data)
+    yardstick = reference(source, FOLDERS / f"{Path(source).name}-reference.json")
     print(f"the reference: {yardstick:.0f} s")
     runs = {}
     for name in arguments.recipes:
         runs[name] = found = whole_run(source, name, FOLDERS / f"{Path(source).name}-{name}")
         print(
-            f"{name}: {found['seconds']:.0f} s (1/{yardstick / found['seconds']:.0f}), "
+            f"{name}: {found['seconds']:.0f} s (1/{yardstick / found['seconds']:.1f}), "
             f"{found['gigabytes']:.2f} GB, OOF {accuracy(found, 'oof')}, "
             f"test {accuracy(found, 'test')}",
             flush=True,

@@ -24,8 +24,8 @@ from digit_recognizer.training.networks import build_network
 TIMED_EPOCHS = 3
 
 
-def reference_seconds(data: str) -> float:
-    competition, recipe, device = load(data), RECIPES["onecycle-cnn"], choose_device()
+def reference_seconds(data: str, device: str) -> float:
+    competition, recipe = load(data), RECIPES["onecycle-cnn"]
     keep_freed_memory()  # without it, the time swings by a fifth with the allocator's state
     rows = len(competition.labels) * 4 // 5
     images = torch.from_numpy(competition.train_images[:rows]).to(device) / 255
@@ -57,4 +57,4 @@ def reference_seconds(data: str) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
-    print(f"{reference_seconds(parser.parse_args().data):.0f} s")
+    print(f"{reference_seconds(parser.parse_args().data, choose_device()):.0f} s")

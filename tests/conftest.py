@@ -41,3 +41,12 @@ def trained(trained_once, tmp_path):
     """The working directory holds data/ and the finished 3 × 2 run `tiny`."""
     shutil.copytree(trained_once, tmp_path, dirs_exist_ok=True)
     digits(*TRAIN_TINY)  # trains nothing, but points the run to this copy of the data
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, monkeypatch):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA card")
+    # Left to itself, cuDNN may sum in another order each time, and these tests compare bits.
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    return request.param

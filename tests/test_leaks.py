@@ -17,38 +17,38 @@ from digit_recognizer.runs.folds import assign_folds
 NO_AUGMENTATION = dict.fromkeys(["rotate", "zoom", "shift", "shear", "elastic"], 0)
 
 
-def cross_validate(data, **options):
-    return dr.cross_validate(data, "quick", jobs=1, device="cpu", **TINY_SETTINGS | options)
+def cross_validate(data, device, **options):
+    return dr.cross_validate(data, "quick", jobs=1, device=device, **TINY_SETTINGS | options)
 
 
-def memorise_random_labels(copies):
+def memorise_random_labels(copies, device):
     pixels, labels = real_digits()[0][:200], np.random.default_rng(0).integers(10, size=200)
     write_competition("data", np.tile(pixels, (copies, 1)), np.tile(labels, copies), test_rows=0)
-    run = cross_validate("data", folds=2, seeds=1, epochs=25, **NO_AUGMENTATION)
+    run = cross_validate("data", device, folds=2, seeds=1, epochs=25, **NO_AUGMENTATION)
     assert min(member.history[-1].accuracy for member in run.members.values()) > 0.9
     return stats.binomtest(run.oof_accuracy.correct // copies, 200, 0.1, "greater").pvalue
 
 
 @pytest.mark.parametrize("copies", [1, 2])
-def test_random_labels_stay_at_chance(copies):
-    assert memorise_random_labels(copies) > 0.01
+def test_random_labels_stay_at_chance(copies, device):
+    assert memorise_random_labels(copies, device) > 0.01
 
 
 def test_that_test_does_catch_copies_on_both_sides_of_a_fold(monkeypatch):
     monkeypatch.setattr(trainer, "assign_folds", lambda keys, *_: np.arange(len(keys)) // 200)
-    assert memorise_random_labels(2) < 1e-9
+    assert memorise_random_labels(2, "cpu") < 1e-9
 
 
 @pytest.mark.parametrize("settings", [{}, {"patience": 1}, {"schedule": "plateau", "average": 0.5}])
 @pytest.mark.parametrize("changed", ["labels", "train_images"])
-def test_a_folds_rows_do_not_reach_its_members(monkeypatch, settings, changed):
+def test_a_folds_rows_do_not_reach_its_members(monkeypatch, settings, changed, device):
     data = dr.load(write_competition("data"))
     options = {"folds": 2, "seeds": 1, "epochs": 4, **settings}
-    before = cross_validate(data, **options)
+    before = cross_validate(data, device, **options)
     monkeypatch.setattr(trainer, "assign_folds", lambda *_: before.folds)
     values = getattr(data, changed).copy()
     values[before.folds == 0] = values[before.folds == 0][::-1] // 2
-    after = cross_validate(replace(data, **{changed: values}), **options)
+    after = cross_validate(replace(data, **{changed: values}), device, **options)
     np.testing.assert_equal(after.members[0, 0].weights, before.members[0, 0].weights)
     with pytest.raises(AssertionError):
         np.testing.assert_equal(after.members[1, 0].weights, before.members[1, 0].weights)

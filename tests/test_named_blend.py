@@ -9,7 +9,8 @@ import pytest
 from support import TINY, TINY_SETTINGS, digits, real_digits, refusal, write_competition
 
 import digit_recognizer as dr
-from digit_recognizer.training.named_recipes import BLENDS
+from digit_recognizer.training.named_recipes import BLENDS, RECIPES, origin
+from digit_recognizer.training.recipe import Recipe
 
 BEST = ["--recipe", "best", *TINY[2:], "--folds", 2, "--seeds", 1]
 OPTIONS = {"folds": 2, "seeds": 1, "device": "cpu", **TINY_SETTINGS}
@@ -53,6 +54,37 @@ def test_the_command_that_it_names_finishes_it_and_more_seeds_extend_it():
     assert kept.items() < member_files().items()
 
 
+def test_a_seed_counts_only_once_every_part_has_it():
+    digits("train-cv", *BEST, "--run", "top")
+    expected, record = dr.open_run("top").oof, Path("artifacts/top/run.json")
+    digits("train-cv", *BEST, "--run", "top", "--seeds", 2)
+    Path("artifacts/top/parts/3/members/fold1-seed1.safetensors").unlink()
+    with_two_seeds = record.read_bytes()
+    digits("train-cv", *BEST, "--run", "top")
+    record.write_bytes(with_two_seeds)  # as if killed before the blend's own record was written
+    np.testing.assert_equal(dr.open_run("top").oof, expected)
+
+
+@pytest.mark.parametrize("file", ["folds.npz", "parts/1/folds.npz"])
+def test_a_damaged_file_is_mended_without_training(file):
+    digits("train-cv", *BEST, "--run", "top")
+    before = member_files()
+    Path("artifacts/top", file).write_bytes(b"")
+    command = shlex.split(refusal("evaluate-cv").partition("again: digits ")[2])
+    digits(*command, "--device", "cpu")
+    assert not dr.evaluate("top").run.missing() and member_files() == before
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"min_steps": 0}, {"epochs": 10}, {"epochs": 3, "min_steps": 600, "zoom": 0.15}],
+)
+def test_its_origin_rebuilds_every_part(settings):
+    parts = [RECIPES[name].changed(settings) for name in BLENDS["best"]]
+    _, changes = origin(Recipe(name="best"), parts)
+    assert [RECIPES[name].changed(changes) for name in BLENDS["best"]] == parts
+
+
 def test_it_overwrites_no_other_run():
     digits("train-cv", *TINY, "--folds", 2, "--seeds", 1, "--run", "plain")
     digits("train-cv", *BEST, "--run", "top")
@@ -64,8 +96,14 @@ def test_it_overwrites_no_other_run():
     assert "no run.json" in refusal("train-cv", *BEST, "--run", "orphans")
     assert "being a blend" in refusal("train-cv", *TINY, "--run", "top")
     assert "no run.json" in refusal("train-cv", *TINY, "--run", "lost")
-    assert "differs in: lr" in refusal("train-cv", *BEST, "--set", "lr=0.5", "--run", "top")
+    like_the_first_part = ["--set", "rotate=15", "--seeds", 2, "--run", "top"]
+    assert "differs in: rotate" in refusal("train-cv", *BEST, *like_the_first_part)
+    assert not dr.open_run("top").missing()
+    inner = [f"artifacts/top/parts/{index}" for index in range(4)]
+    assert "another run" in refusal("blend", *inner, "--run", "top")
+    assert "another run" in refusal("blend", *inner[2:], "--run", "lost")
     digits("train-cv", *BEST, "--run", "lost")
+    assert "another run" in refusal("blend", *inner, "--run", "lost")
     assert member_files() == before
 
 

@@ -53,7 +53,7 @@ def script(monkeypatch, scores):
 def test_the_list_has_every_recipe_at_its_published_size():
     result = digits("recipes", "--json")
     sizes = {recipe["name"]: recipe["parameters"] for recipe in result.json}
-    assert list(sizes) == list(RECIPES) and PARAMETERS.items() <= sizes.items()
+    assert list(sizes) == [*RECIPES, "best"] and PARAMETERS.items() <= sizes.items()
     assert "814,090" in result.stderr
 
 

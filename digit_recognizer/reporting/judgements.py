@@ -23,10 +23,10 @@ FLIPS_SHOWN = 20
 def _recipe(side: Side) -> str:
     if side.run is None:
         return ""
-    if side.run.parts:
+    if side.run.parts and not side.run.is_named_blend:
         return f"blend of {len(side.run.parts)}"
     plan = side.run.plan
-    base, changes = origin(plan.recipe)
+    base, changes = origin(plan.recipe, [part.plan.recipe for part in side.run.parts])
     words = [base, plan.recipe.model, *(f"{key}={value}" for key, value in changes.items())]
     return " ".join(filter(None, words)) + f", seed {plan.seed}" * bool(plan.seed)
 

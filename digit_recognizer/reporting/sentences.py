@@ -109,16 +109,20 @@ def describe_run(run: Run) -> str:
 
 def describe_evaluation(evaluation: Evaluation) -> str:
     run, classes = evaluation.run, evaluation.run.competition.classes
-    parts = [
+    breakdown = [
         ["by seed", "  ".join(f"{a.value:.3%}" for a in evaluation.by_seed)],
         ["by fold", "  ".join(f"{a.value:.3%}" for a in evaluation.by_fold)],
     ]
+    if run.parts:
+        breakdown.append(["by part", "  ".join(f"{p.oof_accuracy.value:.3%}" for p in run.parts)])
     lines = [
         describe_run(run),
-        table(parts),
+        table(breakdown),
         "Does it help? (exact McNemar, Holm-adjusted p, 95% intervals)",
         table(map(comparison_cells, evaluation.comparisons)),
     ]
+    if run.parts:
+        lines.append("Here a seed is an ensemble already: it has a member from each part.")
     largest = evaluation.confusion.sum(1).max() / evaluation.accuracy.rows
     if evaluation.accuracy.interval[0] <= largest:
         lines.append(f"Always answering the largest class would score {largest:.3%}.")
@@ -126,7 +130,9 @@ def describe_evaluation(evaluation: Evaluation) -> str:
         listed = ", ".join(f"{classes[i]} as {classes[j]} ({count})" for i, j, count in confusions)
         lines.append(f"Most confused: {listed}.")
     if evaluation.consensus_errors is None:
-        lines.append("With one seed there is no ensemble to judge; --seeds 2 adds the second.")
+        lines.append(
+            "With one seed there is no ensemble of seeds to judge; --seeds 2 adds the second."
+        )
     else:
         lines.append(
             f"Consensus errors: all seeds give the same wrong answer on "

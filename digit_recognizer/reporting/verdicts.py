@@ -51,7 +51,7 @@ def _tta(comparison: Comparison) -> Verdict:
 def _ensemble(comparisons: list[Comparison]) -> Verdict:
     if not comparisons:
         detail = "Train again with --seeds 2: that adds the second, and keeps the first."
-        return Verdict("intervals", "not judged", "One seed makes no ensemble", detail)
+        return Verdict("intervals", "not judged", "One seed makes no ensemble of seeds", detail)
     counts = Counter(comparison.verdict for comparison in comparisons)
     # Beating only its unluckiest seed does not show that an ensemble helps.
     verdict = comparisons[0].verdict if len(counts) == 1 else "inconclusive"

@@ -40,25 +40,29 @@ def blend(parts: Sequence[Run], name: str | None = None) -> Run:
         part.require_finished()
     folder = folder_for(name or f"blend-{_identity(parts)}")
     with locked(folder):
-        if (folder / "run.json").exists() and _identity(Run(folder).parts) != _identity(parts):
+        if _would_lose_members(folder, parts):
             raise UserError(f"{folder} already holds another run. Give another --run.")
         for index, part in enumerate(parts):
             _copy(part, folder / "parts" / str(index))
-        run = write_blend(folder, parts, [part.name for part in parts])
+        run = write_blend(folder, parts)
     run.models = tuple(model for part in parts for model in part.models)
     return run
 
 
-def write_blend(
-    folder: Path, parts: Sequence[Run], names: Sequence[str], recipe: str = "blend"
-) -> Run:
+def _would_lose_members(folder: Path, parts: Sequence[Run]) -> bool:
+    """The same blend may be made again, also one that was cut off before its run.json."""
+    if any(part.folder.resolve().is_relative_to(folder.resolve()) for part in parts):
+        return True
+    if (folder / "run.json").exists():
+        there = Run(folder)
+        return there.is_named_blend or _identity(there.parts) != _identity(parts)
+    begun = {_identity([Run(file.parent)]) for file in folder.glob("parts/*/run.json")}
+    return not begun <= {_identity([part]) for part in parts}
+
+
+def write_blend(folder: Path, parts: Sequence[Run], recipe: str = "blend") -> Run:
     """Makes a run of a folder that holds the parts already."""
     first, seeds = parts[0], min(part.plan.seeds for part in parts)
-    return Run.write(
-        folder,
-        replace(first.plan, recipe=Recipe(name=recipe), seeds=seeds),
-        first.competition,
-        first.folds,
-        device=", ".join(dict.fromkeys(part.record["device"] for part in parts)),
-        parts=tuple(names),
-    )
+    plan = replace(first.plan, recipe=Recipe(name=recipe), seeds=seeds)
+    device = ", ".join(dict.fromkeys(part.record["device"] for part in parts))
+    return Run.write(folder, plan, first.competition, first.folds, device=device, parts=parts)

@@ -64,10 +64,7 @@ class Plan:
 
     def command(self, source: str, read_with: str, name: str, parts: Sequence[Recipe] = ()) -> str:
         """The command that trains, or resumes, this plan; Python, if its model has no file."""
-        base, changes = origin(self.recipe)
-        if parts:  # of a named blend
-            base = self.recipe.name
-            changes = {key: value for part in parts for key, value in origin(part)[1].items()}
+        base, changes = origin(self.recipe, parts)
         model = self.recipe.model.rpartition("@")[0]
         split = {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
         options = {"recipe": base, **split, "seed": self.seed, "run": name}
@@ -131,4 +128,4 @@ def choose_recipes(
             base = base.with_model(model.identity)
         for combination in itertools.product(*values.values()):
             recipes.append(base.changed(dict(zip(values, combination, strict=True))))
-    return list(dict.fromkeys(recipes))
+    return recipes if blend else list(dict.fromkeys(recipes))

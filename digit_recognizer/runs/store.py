@@ -8,8 +8,8 @@ import platform
 import shlex
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib import metadata
@@ -46,8 +46,9 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class Run:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, whole: "Run | None" = None) -> None:
         self.folder, self.name = folder, folder.resolve().name
+        self._whole = whole  # the blend that this is a part of
         with self._reading("run.json") as path:
             self.record: dict[str, Any] = json.loads(path.read_bytes())
             if self.record["format"] > FORMAT:
@@ -66,7 +67,9 @@ class Run:
             self._stored_command: str = self.record["command"]
             # A blend has no members of its own: it holds each run that it averages.
             parts = range(len(self.record["parts"]))
-        self.parts = [Run(folder / "parts" / str(part)) for part in parts]
+        self.parts = [Run(folder / "parts" / str(part), self) for part in parts]
+        if self.parts:  # a kill can come between the parts' run.json and the blend's
+            self.plan = replace(self.plan, seeds=min(part.plan.seeds for part in self.parts))
         self._members: dict[MemberId, Member] = {}
         # Own networks that trained it in this process. The folder holds no code.
         self.models: tuple[ModelSource, ...] = ()
@@ -80,7 +83,7 @@ class Run:
         folds: np.ndarray,
         *,
         device: str,
-        parts: tuple[str, ...] = (),
+        parts: Sequence["Run"] = (),
     ) -> "Run":
         """Writes all but the members. run.json comes last: with it, the folder is a run."""
         write_atomically(folder / "data.npz", competition.to_bytes())
@@ -88,13 +91,15 @@ class Run:
         np.savez_compressed(content, folds=folds)
         write_atomically(folder / "folds.npz", content.getvalue())
         versions = {name: metadata.version(name) for name in ("digit-recognizer", "torch", "numpy")}
-        command = plan.command(competition.source, competition.reading, folder.name)
+        by_hand = bool(parts) and plan.recipe.name not in BLENDS
+        recipes = [] if by_hand else [part.plan.recipe for part in parts]
+        command = plan.command(competition.source, competition.reading, folder.name, recipes)
         record = {
             "format": FORMAT,
             "plan": asdict(plan),
             "data": {"source": competition.source, "fingerprint": competition.fingerprint},
-            "parts": parts,
-            "command": "" if parts else command,
+            "parts": [part.name if by_hand else part.plan.recipe.name for part in parts],
+            "command": "" if by_hand else command,
             "device": device,
             "versions": versions | {"python": platform.python_version()},
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -111,17 +116,21 @@ class Run:
             yield self.folder / name
         except _UNREADABLE as error:
             mend = "Copy the run again, or train under another --run."
-            if name != "run.json" and not self.record["parts"]:
+            if name != "run.json" and self._stored_command:
                 mend = f"This command writes it again: {self.command}"
             raise UserError(f"{self.folder / name}: missing or damaged. {mend}") from error
 
     @property
+    def is_named_blend(self) -> bool:
+        return bool(self.parts) and self.plan.recipe.name in BLENDS
+
+    @property
     def command(self) -> str:
         """What trains it in this version, where a recipe's name may have another meaning."""
-        return self._command_for(self.name)
+        return self._whole.command if self._whole else self._command_for(self.name)
 
     def _command_for(self, name: str) -> str:
-        if self.parts and self.plan.recipe.name not in BLENDS:
+        if self.parts and not self.is_named_blend:
             names = self.record["parts"]
             blending = shlex.join(["digits", "blend", *names, "--run", name])
             return " && ".join([*map(Run._command_for, self.parts, names), blending])

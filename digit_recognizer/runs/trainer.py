@@ -93,11 +93,17 @@ class Trainer:
             device = f"{self.device} (Ray)" if self.cluster else describe_device(self.device)
             for folder in [self._blend_folder(), *folders] if self.blend else folders:
                 stack.enter_context(locked(folder))
-            runs = [self._open(p, f, device) for p, f in zip(self.plans, folders, strict=True)]
+            plans = list(map(self._with_finished_seeds, self.plans, folders))
+            if self.blend:  # a seed is finished only once every part has it
+                plans = [replace(plan, seeds=min(p.seeds for p in plans)) for plan in plans]
+            runs = [
+                Run.write(folder, plan, self.competition, self.folds, device=device)
+                for plan, folder in zip(plans, folders, strict=True)
+            ]
             tasks = [task for run in runs for task in self._tasks(run.plan, run.folder)]
             if self.blend:
-                names = [plan.recipe.name for plan in self.plans]
-                runs = [write_blend(self._blend_folder(), runs, names, self.blend)]
+                tasks.sort(key=lambda task: task.member.repeat)
+                runs = [write_blend(self._blend_folder(), runs, self.blend)]
             remember(runs[-1])
             for run in runs:
                 run.models = (self.model.source,) if self.model else ()
@@ -182,15 +188,14 @@ class Trainer:
             )
         return run
 
-    def _open(self, plan: Plan, folder: Path, device: str) -> Run:
-        if existing := self._existing(plan, folder):
-            # Asking for fewer seeds never drops finished ones.
-            unbegun = {m.repeat for m in existing.missing() if not existing.member_path(m).exists()}
-            finished = set(range(existing.plan.seeds)) - unbegun
-            plan = replace(plan, seeds=max(plan.seeds, 1 + max(finished, default=0)))
-        else:
+    def _with_finished_seeds(self, plan: Plan, folder: Path) -> Plan:
+        """Asking for fewer seeds never drops finished ones."""
+        if not (existing := self._existing(plan, folder)):
             _require_no_members(folder, "**")
-        return Run.write(folder, plan, self.competition, self.folds, device=device)
+            return plan
+        unbegun = {m.repeat for m in existing.missing() if not existing.member_path(m).exists()}
+        finished = set(range(existing.plan.seeds)) - unbegun
+        return replace(plan, seeds=max(plan.seeds, 1 + max(finished, default=0)))
 
     def _tasks(self, plan: Plan, folder: Path) -> list[_Task]:
         run = self._existing(plan, folder)

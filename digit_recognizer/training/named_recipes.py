@@ -1,5 +1,6 @@
 """The recipes that come with the product."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -188,8 +189,13 @@ def named_recipe(name: str) -> Recipe:
     return RECIPES[name]
 
 
-def origin(recipe: Recipe) -> tuple[str, dict[str, Any]]:
-    """A named recipe, and the settings that turn it into this one."""
+def origin(recipe: Recipe, parts: Sequence[Recipe] = ()) -> tuple[str, dict[str, Any]]:
+    """A named recipe, and the settings that turn it into this one. A named blend has `parts`."""
+    if parts:
+        shared = {k: v for part in parts for k, v in part.settings(RECIPES[part.name]).items()}
+        if "epochs" in shared:  # which, given alone, turns min_steps off
+            shared["min_steps"] = parts[0].min_steps
+        return recipe.name, shared
     base = RECIPES.get(recipe.name, RECIPES["onecycle-cnn"])
     changes = recipe.settings(unlike=base.with_model(recipe.model) if recipe.model else base)
     if "epochs" in changes:
