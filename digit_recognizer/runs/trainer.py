@@ -166,7 +166,8 @@ class Trainer:
 
     def _folders(self) -> list[Path]:
         if self.blend:
-            return [self._blend_folder() / "parts" / str(i) for i in range(len(self.plans))]
+            parts = self._blend_folder() / "parts"
+            return [parts / str(index) for index in range(len(self.plans))]
         names = self._default_names()
         if self.name is not None:
             sweep = len(names) > 1
