@@ -92,7 +92,7 @@ def test_a_tight_crop_is_not_taken_for_ruling(strokes, margin):
     box = np.add(ImageOps.invert(page).getbbox(), [-margin, -margin, margin, margin])
     if strokes is ONE:
         box += [-10, 0, 10, 0]
-    assert_alike(seen(page.crop(tuple(box))), seen(page))
+    assert_alike(seen(page.crop(tuple(box.tolist()))), seen(page))
 
 
 @pytest.mark.parametrize("digit", "0123456789")
