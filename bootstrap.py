@@ -17,13 +17,19 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 
 REQUIREMENT = {"demo": ".", "test": ".[dev]"}
 STEPS = {
-    "demo": ["digit_recognizer run --data demo --device cpu"],
-    "test": ["ruff check .", "ruff format --check .", "mypy", "pytest -q -n auto --maxprocesses 4"],
+    "demo": ["python -m digit_recognizer run --data demo --device cpu"],
+    "test": [
+        "ruff check .",
+        "ruff format --check .",
+        "lint-imports --no-cache",
+        "mypy",
+        "python -m pytest -q -n auto --maxprocesses 4",
+    ],
 }
 
 
-def run_module(words: list[str]) -> None:
-    if status := subprocess.run([PYTHON, "-m", *words], cwd=ROOT).returncode:
+def run(program: str, *words: str) -> None:
+    if status := subprocess.run([PYTHON.with_stem(program), *words], cwd=ROOT).returncode:
         sys.exit(status)
 
 
@@ -35,7 +41,7 @@ def install(requirement: str) -> None:
         return
     if not any(ENVIRONMENT.glob("*/pip*")):
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    run_module(["pip", "install", "--editable", requirement])
+    run("python", "-m", "pip", "install", "--editable", requirement)
     done.write_bytes(declared)
 
 
@@ -47,4 +53,4 @@ if __name__ == "__main__":
         sys.exit(f"This is Python {sys.version.split()[0]}. Run it with Python 3.11 or later.")
     install(REQUIREMENT[task])
     for step in STEPS[task]:
-        run_module(step.split())
+        run(*step.split())

@@ -1,6 +1,6 @@
 """Says which device will train and why, and checks the CUDA build."""
 
-from digit_recognizer.stages.config import command
+from digit_recognizer.cli import config
 
 if __name__ == "__main__":
-    command()
+    config()

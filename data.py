@@ -1,6 +1,6 @@
 """Loads and checks the data, and previews the augmentation."""
 
-from digit_recognizer.stages.data import command
+from digit_recognizer.cli import data
 
 if __name__ == "__main__":
-    command()
+    data()

@@ -1,6 +1,6 @@
 """Explores the data: balance, pixel statistics and anomalies."""
 
-from digit_recognizer.stages.eda import command
+from digit_recognizer.cli import eda
 
 if __name__ == "__main__":
-    command()
+    eda()

@@ -1,6 +1,6 @@
 """Judges a cross-validation, its TTA and its ensemble, and writes its submission."""
 
-from digit_recognizer.stages.evaluate_cv import command
+from digit_recognizer.cli import evaluate_cv
 
 if __name__ == "__main__":
-    command()
+    evaluate_cv()

@@ -1,6 +1,6 @@
 """Writes a submission from any finished run, or labels the pictures named."""
 
-from digit_recognizer.stages.predict import command
+from digit_recognizer.cli import predict
 
 if __name__ == "__main__":
-    command()
+    predict()

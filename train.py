@@ -1,6 +1,6 @@
 """Trains one model on a 90/10 split, or on all rows."""
 
-from digit_recognizer.stages.train import command
+from digit_recognizer.cli import train
 
 if __name__ == "__main__":
-    command()
+    train()

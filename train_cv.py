@@ -1,6 +1,6 @@
 """Trains a member for each fold and seed, and keeps their out-of-fold probabilities."""
 
-from digit_recognizer.stages.train_cv import command
+from digit_recognizer.cli import train_cv
 
 if __name__ == "__main__":
-    command()
+    train_cv()

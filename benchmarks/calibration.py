@@ -1,6 +1,7 @@
 """Does `digits compare` keep its promises? False alarms, coverage and power, beside McNemar's.
 
 python benchmarks/calibration.py simulated
+python benchmarks/calibration.py groups
 python benchmarks/calibration.py real DATA
 
 DATA is anything that --data takes, such as `mnist`. Real pairs are ordinary runs under
@@ -14,11 +15,12 @@ import numpy as np
 from scipy import special, stats
 
 from digit_recognizer import compare, load
-from digit_recognizer.runs.plan import Plan, choose_recipes
-from digit_recognizer.runs.trainer import Trainer
+from digit_recognizer.core.named_recipes import RECIPES
+from digit_recognizer.core.plan import Plan
+from digit_recognizer.engine.trainer import Trainer
 from digit_recognizer.stats import ALPHA
 from digit_recognizer.stats.accuracy import Accuracy
-from digit_recognizer.stats.paired import Comparison, compare_predictions, flips
+from digit_recognizer.stats.paired import Comparison, compare_predictions
 from digit_recognizer.stats.recipes import compare_recipes
 
 SPREADS = (0.0, 0.0002, 0.0005, 0.001)
@@ -57,8 +59,61 @@ class World:
             margins[:, near] = generator.normal(difficulty[near] + luck[:, folds[near]], noise)
             members.append(margins < 0)
             ensembles.append(margins.mean(0) < 0)
-        aware = compare_recipes(members[0], members[1], folds, ensemble_flips=flips(*ensembles))
+        aware = compare_recipes(members[0], members[1], folds)
         return aware, compare_predictions(ensembles[0], ensembles[1])
+
+
+@dataclass(frozen=True)
+class GroupedWorld:
+    """Two equally good recipes on groups of 1 to 50 rows, a fifth of which a member gets wrong.
+
+    `alike` is how much of a row's fate its group decides: 1 for copies, less for one writer's
+    images. Each recipe has groups that suit it, and each member has luck with whole groups.
+    """
+
+    groups: int
+    alike: float
+    skewed: bool = False  # most groups are small, and a few are large
+    error_rate: float = 0.2
+
+    def outcomes(self, generator: np.random.Generator) -> dict[str, bool]:
+        sizes = generator.integers(1, 51, self.groups)
+        if self.skewed:
+            sizes = np.exp(generator.random(self.groups) ** 2 * np.log(51)).astype(int)
+        groups = np.repeat(np.arange(self.groups), sizes)
+
+        def draw(share: float, *shape: int) -> np.ndarray:
+            shared = generator.standard_normal((*shape, self.groups))[..., groups]
+            own = generator.standard_normal((*shape, len(groups)))
+            return share**0.5 * (self.alike**0.5 * shared + (1 - self.alike) ** 0.5 * own)
+
+        margins = draw(0.7) + draw(0.15, 2, 1) + draw(0.15, 2, 2) + special.ndtri(self.error_rate)
+        (a, b), (both_a, both_b), folds = margins < 0, margins.mean(1) < 0, groups % 5
+        low, high = Accuracy.of(a[0], groups).interval
+        return {
+            "predictions": compare_predictions(both_a, both_b, groups).p < ALPHA,
+            "recipes": compare_recipes(a, b, folds, groups).p < ALPHA,
+            "ranked ensembles": compare_recipes(a, b, folds, groups, gains=both_b * 1.0 - both_a).p
+            < ALPHA,
+            "rows as units": compare_predictions(both_a, both_b).p < ALPHA,
+            "coverage of an accuracy": low <= 1 - self.error_rate <= high,
+        }
+
+
+def grouped(pairs: int) -> None:
+    worlds = [
+        GroupedWorld(g, alike, skewed)
+        for g in (20, 100, 500)
+        for alike, skewed in ((1, False), (0.3, False), (1, True), (0.3, True))
+    ]
+    for world in worlds:
+        generator = np.random.default_rng(world.groups)
+        found = [world.outcomes(generator) for _ in range(pairs)]
+        print(
+            world,
+            *(f"{name} {np.mean([f[name] for f in found]):.1%}" for name in found[0]),
+            sep=" | ",
+        )
 
 
 def share(hits: list[bool]) -> str:
@@ -84,10 +139,10 @@ def simulated(pairs: int) -> None:
 
 
 def real(data: str, pairs: int) -> None:
-    competition = load(data)
-    (recipe,) = choose_recipes(competition, ["quick"], VERY_SHORT.items())
+    task = load(data)
+    recipe = RECIPES["quick"].changed(VERY_SHORT)
     # Each run has its own base seed and is in one pair only.
-    runs = Trainer(competition, [Plan(recipe, folds=2, seed=s) for s in range(2 * pairs)]).train()
+    runs = Trainer(task, [Plan(recipe, folds=2, seed=s) for s in range(2 * pairs)]).train()
     aware, plain, single = [], [], []
     for a, b in zip(runs[::2], runs[1::2], strict=True):
         judgement = compare(a, b)
@@ -108,11 +163,13 @@ def real(data: str, pairs: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("kind", choices=["simulated", "real"])
+    parser.add_argument("kind", choices=["simulated", "groups", "real"])
     parser.add_argument("data", nargs="?", default="data")
     parser.add_argument("--pairs", type=int, help="default: 2,000 simulated or 40 real")
     arguments = parser.parse_args()
     if arguments.kind == "simulated":
         simulated(arguments.pairs or 2_000)
+    elif arguments.kind == "groups":
+        grouped(arguments.pairs or 2_000)
     else:
         real(arguments.data, arguments.pairs or 40)

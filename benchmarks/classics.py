@@ -18,19 +18,20 @@ import loky
 import numpy as np
 
 import digit_recognizer as dr
-from digit_recognizer.files import write_json
-from digit_recognizer.reporting.collapses import describe_collapses
-from digit_recognizer.reporting.sentences import comparison_cells
-from digit_recognizer.runs.inference import Predictor
-from digit_recognizer.runs.plan import MemberId, Plan
-from digit_recognizer.runs.submitting import key_accuracy
-from digit_recognizer.runs.trainer import Trainer
-from digit_recognizer.runs.workers import Advance, run_tasks
+from digit_recognizer.analysis.submitting import Submitter
+from digit_recognizer.core.files import write_json
+from digit_recognizer.core.named_recipes import RECIPES
+from digit_recognizer.core.plan import MemberId, Plan
+from digit_recognizer.core.progress import Advance
+from digit_recognizer.engine.inference import Predictor
+from digit_recognizer.engine.trainer import Trainer
+from digit_recognizer.engine.workers import run_tasks
+from digit_recognizer.learners.classifier import Classifier
+from digit_recognizer.learners.isolation import isolated
+from digit_recognizer.learners.loop import fit
+from digit_recognizer.report.sentences import describe_collapses
+from digit_recognizer.report.wording import comparison_cells
 from digit_recognizer.stats.accuracy import Accuracy
-from digit_recognizer.training.classifier import Classifier
-from digit_recognizer.training.isolation import isolated
-from digit_recognizer.training.loop import fit
-from digit_recognizer.training.named_recipes import RECIPES
 
 # Errors in the 10,000 test rows, plain and with TTA. The slowest recipes come first.
 REPORTED: dict[str, tuple[int, ...]] = {
@@ -60,11 +61,13 @@ def official(data: str, name: str, seed: int, advance: Advance) -> None:
     if (result := Path("artifacts", run_name, "benchmark.json")).exists():
         return
     plan = Plan(recipe, "split" if recipe.validates else "all-rows", folds=1, seed=seed, seeds=1)
-    competition, start = dr.load(data), time.process_time()
-    (run,) = Trainer(competition, [plan], run_name, None, "cpu", 1).train()
+    task, start = dr.load(data), time.process_time()
+    (run,) = Trainer(task, [plan], run_name, requested_device="cpu", requested_jobs=1).train()
     seconds = time.process_time() - start
-    predictor = Predictor(run, device="cpu", jobs=1)
-    scores = [key_accuracy(predictor, tta=tta) for tta in (False, True)[: len(REPORTED[name]) or 1]]
+    submitter = Submitter(Predictor(run, device="cpu", jobs=1))
+    scores = [
+        submitter.score(tta, "").test_accuracy for tta in (False, True)[: len(REPORTED[name]) or 1]
+    ]
     write_json(result, {"seconds": seconds, "errors": [s.rows - s.correct for s in scores if s]})
 
 
@@ -106,7 +109,7 @@ def show_official(name: str, seeds: range) -> None:
         print(f"| {name}{' with TTA' * tta} | {reported} | {mean} | {errors} | {seconds:.0f} |")
     for run in runs:
         if collapses := describe_collapses(run):
-            print(f"  {run.name}: {collapses}")
+            print(f"  {run.name}: {collapses[0]}")
 
 
 def show_claims() -> None:

@@ -17,7 +17,7 @@ from pipeline import DIGITS, absolute, measured
 from reference import reference_seconds
 
 import digit_recognizer as dr
-from digit_recognizer.training.device import choose_device, describe_device
+from digit_recognizer.engine.device import choose_device, describe_device
 
 TARGETS = {
     "standard": "10 s, and 20 times as fast",

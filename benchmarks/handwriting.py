@@ -16,12 +16,12 @@ import numpy as np
 from handwriting_pages import CONDITIONS, Page, render
 from PIL import Image, ImageOps
 
-from digit_recognizer.datasets.pictures import picture_files
-from digit_recognizer.files import write_json
-from digit_recognizer.runs.handwriting import read_pictures
-from digit_recognizer.runs.inference import Predictor
-from digit_recognizer.runs.workspace import open_run
+from digit_recognizer.core.files import write_json
+from digit_recognizer.engine.inference import Predictor
+from digit_recognizer.handwriting.pictures import picture_files
+from digit_recognizer.handwriting.reading import read_pictures
 from digit_recognizer.stats.accuracy import Accuracy
+from digit_recognizer.store.workspace import open_run
 
 DIGITS_FOR_EACH_BLANK = 15
 
@@ -40,7 +40,7 @@ def score(predictor: Predictor, files: list[Path], answers: np.ndarray) -> dict:
     return {
         "pictures": len(files),
         "correct": int((ours == answers).sum()),
-        "plain_correct": int((predictor.run.competition.names(plain.argmax(1)) == answers).sum()),
+        "plain_correct": int((predictor.run.task.names(plain.argmax(1)) == answers).sum()),
         "mean_confidence": float(np.mean([reading.confidence or 0 for reading in readings])),
         "wrong": [files[i].name for i in np.flatnonzero(ours != answers)],
         "cpu_seconds_each": seconds / len(files),
@@ -71,11 +71,11 @@ def main() -> None:
     args = parser.parse_args()
 
     run = open_run(args.run).require_finished()
-    predictor, competition = Predictor(run), run.competition
-    if competition.answers is None or competition.shape != (1, 28, 28):
+    predictor, task = Predictor(run), run.task
+    if task.answers is None or task.shape != (1, 28, 28):
         parser.error(f"{run.name} needs 28×28 test digits with an answer key, as --data mnist has.")
-    digits, answers = competition.test_images[: args.digits, 0], competition.answers[: args.digits]
-    as_given = competition.names(predictor.test_probabilities()[: args.digits].argmax(1))
+    digits, answers = task.test_images[: args.digits, 0], task.answers[: args.digits]
+    as_given = task.names(predictor.test_probabilities()[: args.digits].argmax(1))
     print(f"{'the test digits themselves':30}{Accuracy.of(as_given == answers)}")
 
     setup = {"run": run.name, "created": run.record["created"], "digits": len(digits)}

@@ -8,9 +8,9 @@ Runs go to artifacts/, and a second call trains only what is missing.
 import argparse
 
 import digit_recognizer as dr
-from digit_recognizer.runs.plan import Plan
-from digit_recognizer.runs.trainer import Trainer
-from digit_recognizer.training.named_recipes import RECIPES
+from digit_recognizer.core.named_recipes import RECIPES
+from digit_recognizer.core.plan import Plan
+from digit_recognizer.engine.trainer import Trainer
 
 WITHOUT: list[dict[str, object]] = [
     {},

@@ -25,19 +25,18 @@ import click
 import numpy as np
 from cleanlab.rank import get_label_quality_scores
 
-from digit_recognizer.datasets.competition import Competition
+import digit_recognizer as dr
+from digit_recognizer.analysis.evaluation import evaluate
+from digit_recognizer.cli import flags
+from digit_recognizer.cli.command import Stage
+from digit_recognizer.core.errors import UserError
+from digit_recognizer.core.files import write_json
+from digit_recognizer.core.named_recipes import named_recipe
+from digit_recognizer.core.task import Task
 from digit_recognizer.datasets.idx import read_idx
 from digit_recognizer.datasets.loading import load
-from digit_recognizer.errors import UserError
-from digit_recognizer.files import write_json
-from digit_recognizer.runs.evaluation import evaluate
-from digit_recognizer.runs.plan import Plan
-from digit_recognizer.runs.store import Run
-from digit_recognizer.runs.trainer import Trainer
-from digit_recognizer.stages import flags
-from digit_recognizer.stages.command import Stage
 from digit_recognizer.stats.labels import rank_labels
-from digit_recognizer.training.named_recipes import named_recipe
+from digit_recognizer.store.run import Run
 
 FLIPPED_SHARE = 0.01
 LIST_LENGTH = 1.2  # times the number of flips
@@ -51,10 +50,11 @@ options = flags.together(
 )
 
 
-def cross_validate(competition: Competition, given: flags.Flags) -> Run:
+def cross_validate(task: Task, given: dict) -> Run:
     recipe = named_recipe("quick").changed({"epochs": given["epochs"]} if given["epochs"] else {})
-    plan = Plan(recipe, folds=given["folds"], seeds=given["seeds"])
-    return Trainer(competition, [plan], None, None, given["device"], given["jobs"]).train()[0]
+    return dr.cross_validate(
+        task, recipe, **{k: given[k] for k in ("folds", "seeds", "device", "jobs")}
+    )
 
 
 def ranks_by_method(run: Run) -> dict[str, np.ndarray]:
@@ -77,7 +77,7 @@ def record(output: Path, name: str, run: Run, result: dict) -> dict:
 
 
 def flip_and_find(
-    name: str, clean: Competition, rows: np.ndarray, new_labels: np.ndarray, given: flags.Flags
+    name: str, clean: Task, rows: np.ndarray, new_labels: np.ndarray, given: dict
 ) -> dict:
     labels = clean.labels.copy()
     labels[rows] = new_labels
@@ -111,7 +111,7 @@ def flips(data: str, **given: Any) -> dict:
     return results | flip_and_find("runner-up flips", clean, rows, others.argmax(1), given)
 
 
-def read_mnist(folder: Path) -> tuple[Competition, int]:
+def read_mnist(folder: Path) -> tuple[Task, int]:
     """All rows as training rows, and the position of the first test row."""
 
     def file(name: str) -> Path:
@@ -124,7 +124,7 @@ def read_mnist(folder: Path) -> tuple[Competition, int]:
     images = np.vstack([part.images for part in parts])
     labels = np.hstack([np.asarray(part.labels, np.int64) for part in parts])
     no_ids = np.array([], str)
-    everything = Competition(images, labels, tuple("0123456789"), images[:0], no_ids)
+    everything = Task(images, labels, tuple("0123456789"), images[:0], no_ids)
     return replace(everything, source="all of MNIST"), len(parts[0].images)
 
 
@@ -134,13 +134,13 @@ def read_mnist(folder: Path) -> tuple[Competition, int]:
 @options
 def confirmed(mnist: Path, review: Any, **given: Any) -> dict:
     """The ranks of the confirmed errors, among all rows and among the test rows."""
-    competition, first_test = read_mnist(mnist)
+    task, first_test = read_mnist(mnist)
     errors = [line for line in csv.DictReader(review) if line["confirmed_error"] == "1"]
     indices = np.array([int(line["test_index"]) for line in errors])
-    test_labels = competition.labels[first_test:]
+    test_labels = task.labels[first_test:]
     if test_labels[indices].tolist() != [int(line["given_label"]) for line in errors]:
         raise UserError(f"{review.name}: its labels are not those in {mnist}. Use MNIST as it is.")
-    run = cross_validate(competition, given)
+    run = cross_validate(task, given)
     ranks = {
         method: {
             "among all rows": rank[first_test + indices].tolist(),

@@ -19,8 +19,8 @@ from pathlib import Path
 import psutil
 from matplotlib.figure import Figure
 
-from digit_recognizer.files import write_json
-from digit_recognizer.reporting.drawing import BLUE, GREY, new_figure, save_figures
+from digit_recognizer.core.files import write_json
+from digit_recognizer.report.drawing import BLUE, GREY, new_figure, save_figures
 
 FOLDERS = Path("artifacts", ".timing")
 REPORTED_REFERENCE = 99.629  # OOF, on Kaggle's rows

@@ -15,23 +15,23 @@ import torch
 from torch.nn import functional as F
 
 from digit_recognizer import load
-from digit_recognizer.training.augmentation import affine
-from digit_recognizer.training.device import choose_device
-from digit_recognizer.training.isolation import keep_freed_memory
-from digit_recognizer.training.named_recipes import RECIPES
-from digit_recognizer.training.networks import build_network
+from digit_recognizer.core.named_recipes import RECIPES
+from digit_recognizer.engine.device import choose_device
+from digit_recognizer.learners.augmentation import affine
+from digit_recognizer.learners.isolation import keep_freed_memory
+from digit_recognizer.learners.networks import build_network
 
 TIMED_EPOCHS = 3
 
 
 def reference_seconds(data: str, device: str) -> float:
-    competition, recipe = load(data), RECIPES["onecycle-cnn"]
+    task, recipe = load(data), RECIPES["onecycle-cnn"]
     keep_freed_memory()  # without it, the time swings by a fifth with the allocator's state
-    rows = len(competition.labels) * 4 // 5
-    images = torch.from_numpy(competition.train_images[:rows]).to(device) / 255
-    labels = torch.from_numpy(competition.labels[:rows]).to(device)
+    rows = len(task.labels) * 4 // 5
+    images = torch.from_numpy(task.train_images[:rows]).to(device) / 255
+    labels = torch.from_numpy(task.labels[:rows]).to(device)
     mean, deviation = images.mean(), images.std()
-    network = build_network(recipe, competition.shape, len(competition.classes)).to(device)
+    network = build_network(recipe, task.shape, len(task.classes)).to(device)
     adamw = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay)
     steps = TIMED_EPOCHS * recipe.steps_an_epoch(rows)
     schedule = torch.optim.lr_scheduler.OneCycleLR(adamw, recipe.lr, steps)
@@ -40,7 +40,7 @@ def reference_seconds(data: str, device: str) -> float:
         start = time.perf_counter()
         for batch in torch.randperm(rows, device=device).split(recipe.batch_size):
             warps = affine(recipe, torch.empty(5, len(batch), device=device).uniform_(-1, 1))
-            grid = F.affine_grid(warps, [len(batch), *competition.shape], align_corners=False)
+            grid = F.affine_grid(warps, [len(batch), *task.shape], align_corners=False)
             moved = F.grid_sample(images[batch], grid, align_corners=False)
             logits = network((moved - mean) / deviation)
             loss = F.cross_entropy(logits, labels[batch], label_smoothing=recipe.label_smoothing)

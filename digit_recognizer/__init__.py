@@ -3,41 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import UserError
+from .core.errors import UserError as UserError
 
 if TYPE_CHECKING:
-    from .api import (
-        blend,
-        compare,
-        cross_validate,
-        evaluate,
-        load,
-        open_run,
-        read_handwriting,
-        write_report,
-        write_submission,
-    )
+    from .api import *  # noqa: F403
 
-__all__ = [
-    "UserError",
-    "blend",
-    "compare",
-    "cross_validate",
-    "evaluate",
-    "load",
-    "open_run",
-    "read_handwriting",
-    "write_report",
-    "write_submission",
-]
+_FUNCTIONS = """load check_device explore recipes prepare preview estimate train cross_validate
+open_run evaluate assess compare blend compare_parts check_output write_submission write_report
+read_handwriting submit draw as_json"""
+if not TYPE_CHECKING:
+    __all__ = ["UserError", *_FUNCTIONS.split()]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `digits --help` and the workers do not load the whole library.
-    if name not in __all__:
+    if name not in _FUNCTIONS.split():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".datasets.loading" if name == "load" else ".api", __name__), name)
+    return getattr(import_module(".api", __name__), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["UserError", *_FUNCTIONS.split()]

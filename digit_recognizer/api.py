@@ -1,33 +1,150 @@
-"""The pipeline from Python. docs/python.md has examples.
+"""The one front door: all that a command does, Python can. docs/python.md has examples.
 
-Wherever a run is wanted, its name or folder will do as well.
+Wherever a run is wanted, its name or folder will do as well. What is slow to import is imported
+by the functions that need it.
 """
 
-import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .datasets.competition import Competition
-from .datasets.loading import load
-from .errors import UserError
-from .runs import blending, comparison, evaluation, submitting
-from .runs.comparison import Judgement, Named
-from .runs.evaluation import Evaluation
-from .runs.handwriting import Readings, read_pictures
-from .runs.inference import Predictor
-from .runs.plan import blend_among, choose_recipes, plans_for
-from .runs.review import judge_review
-from .runs.store import Run
-from .runs.submitting import Submission
-from .runs.trainer import Trainer
-from .runs.workspace import open_run
-from .stats import MARGIN
-from .training.own_model import ModelSource, OwnModel
-from .training.recipe import Recipe
+from .analysis import audit, blending, comparison, evaluation
+from .analysis.audit import Audit, Preview
+from .analysis.catalogue import Catalogue, catalogue
+from .analysis.comparison import Judgement, Trained
+from .analysis.evaluation import Evaluation, tta_choice
+from .analysis.outputs import choose_output
+from .analysis.pairing import paired_runs
+from .analysis.review import judge_review, write_corrections
+from .analysis.submitting import Submission, Submitter, Written
+from .analysis.suspects import write_suspects
+from .core import MARGIN, Result
+from .core.arguments import checked
+from .core.errors import UserError
+from .core.files import write_atomically
+from .core.plan import Kind, Plan, plans_for, setting_name
+from .core.progress import note
+from .core.recipe import Recipe
+from .core.task import Task
+from .datasets import loading
+from .datasets.grouping import require_honest_test
+from .engine.device import DeviceCheck, check
+from .engine.inference import Predictor
+from .engine.trainer import Estimate, Trainer
+from .kaggle.download import download, note_origin
+from .learners.own_model import ModelSource, OwnModel
+from .report.json_values import as_json as as_json
+from .store import workspace
+from .store.run import Run
+from .store.workspace import Named
+
+if TYPE_CHECKING:
+    from .handwriting.reading import Readings
+    from .kaggle.score import Score
+
+Data = Task | str | Path
+Models = ModelSource | Sequence[ModelSource] | None
+Settings = Sequence[tuple[str, object]]
 
 
+def _task(data: Data) -> Task:
+    return data if isinstance(data, Task) else load(data)
+
+
+def _listed(models: Models) -> Sequence[ModelSource]:
+    return models if isinstance(models, list | tuple) else [models] if models else []  # type: ignore[list-item]
+
+
+def _predictor(run: Run, model: Models, device: str, jobs: int | None) -> Predictor:
+    return Predictor(run.require_finished(), _listed(model), device, jobs)
+
+
+@checked
+def load(
+    data: str | Path = "data",
+    *,
+    shape: str | Sequence[int] | None = None,
+    transpose: bool = False,
+    label_column: str | int | None = None,
+    group: str | None = None,
+    competition: str | None = None,
+) -> Task:
+    """A folder, file or zip; the practice data `"demo"` or `"mnist"`; or `"kaggle"`."""
+    if competition and data != "kaggle":
+        raise UserError(f"--competition {competition} says what to download: add --data kaggle.")
+    task = loading.load(
+        download(competition) if data == "kaggle" else data,
+        shape=shape if shape is None or isinstance(shape, str) else "x".join(map(str, shape)),
+        transpose=bool(transpose),
+        label_column=None if label_column is None else str(label_column),
+        group=group,
+    )
+    note_origin(task)
+    return task
+
+
+@checked
+def check_device(chosen: str | None = None) -> DeviceCheck:
+    """Which device will train, and why."""
+    return check(chosen)
+
+
+@checked
+def explore(data: Data = "data") -> Audit:
+    """Balance, pixels, blanks, copies, overlap and shift."""
+    return audit.audit(_task(data))
+
+
+@checked
+def prepare(
+    data: Data = "data",
+    recipes: Sequence[str | Recipe] = (),
+    settings: Settings = (),
+    *,
+    model: Models = None,
+    kind: Kind = "cv",
+    folds: int = 5,
+    seeds: int = 2,
+    seed: int = 0,
+    run: str | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    cluster: str | None = None,
+) -> Trainer:
+    """A training, for `train`, `estimate` or `preview`. Whatever is repeated is swept."""
+    task, models = _task(data), list(map(OwnModel.find, _listed(model)))
+    base = (
+        Plan(Recipe(), kind, folds, seed, seeds)
+        if kind == "cv"
+        else Plan(Recipe(), kind, 1, seed, 1)
+    )
+    recipes = recipes or ["quick" if task.source == "demo" else "standard"]
+    plans = plans_for(base, recipes, settings, [own.identity for own in models])
+    asked = frozenset(setting_name(key) for key, _ in settings)
+    return Trainer(task, plans, run, models, asked, device, jobs, cluster)
+
+
+@checked
+def preview(training: Trainer) -> Preview:
+    """The data in numbers, and a few of its images as the network will see them."""
+    return audit.preview(training.task, training.plans[0].trained[0].recipe)
+
+
+@checked
+def estimate(training: Trainer) -> Estimate:
+    """Times a few steps, and predicts the whole."""
+    return training.estimate()
+
+
+@checked
+def train(training: Trainer, *, margin: float = MARGIN) -> Trained:
+    """Trains or resumes it. A sweep's runs are judged against its first."""
+    return comparison.judge_training(training.train(), margin)
+
+
+@checked
 def cross_validate(
-    data: Competition | str | Path = "data",
+    data: Data = "data",
     recipe: str | Recipe | None = None,
     *,
     model: ModelSource | None = None,
@@ -41,73 +158,183 @@ def cross_validate(
     **settings: object,
 ) -> Run:
     """Trains, or resumes, a member for each fold and seed. Other keywords change the recipe."""
-    competition = data if isinstance(data, Competition) else load(data)
-    own = None if model is None else OwnModel.find(model)
-    names = [recipe] if recipe else []
-    recipes = choose_recipes(competition, names, settings.items(), own)
-    named_blend = blend_among(names)
-    plans = plans_for(recipes, named_blend, "cv", *map(operator.index, (folds, seed, seeds)))
-    (trained,) = Trainer(competition, plans, run, own, device, jobs, cluster, named_blend).train()
-    return trained
+    options: dict = {"folds": folds, "seeds": seeds, "seed": seed, "run": run, "model": model}
+    options |= {"device": device, "jobs": jobs, "cluster": cluster}
+    return train(prepare(data, [recipe] if recipe else [], [*settings.items()], **options)).best
 
 
-def _checked(margin: float) -> float:
-    if not 0 < margin <= 1:
-        raise UserError(f"margin={margin}: give a fraction above 0, such as 0.0005 for 0.05 pp.")
-    return margin
+@checked
+def open_run(run: Named | None = None) -> Run:
+    """By its name or folder, or else the one that the last training command named."""
+    return workspace.open_run(run)
 
 
+@checked
 def evaluate(run: Named | None = None, *, margin: float = MARGIN) -> Evaluation:
     """OOF accuracy, and verdicts on TTA and ensembling. `margin` is a fraction."""
-    return evaluation.evaluate(open_run(run, cross_validation=True), margin=_checked(margin))
+    return evaluation.evaluate(workspace.open_run(run, cross_validation=True), margin)
 
 
-def compare(*runs: Named, truth: str | Path | None = None, margin: float = MARGIN) -> Judgement:
+@checked
+def compare(
+    *runs: Named, truth: str | Path | None = None, margin: float = MARGIN, data: Data | None = None
+) -> Judgement:
     """Each later run (or, with `truth`, file) against the first. With none, a ranking."""
-    return comparison.compare(runs, truth=truth, margin=_checked(margin))
+    return comparison.compare(runs, margin, truth, _task(data) if data and truth else None)
 
 
+@checked
 def blend(*runs: Named, run: str | None = None) -> Run:
     """A run that averages these, with equal weights."""
-    return blending.blend(comparison.paired_runs(runs), run)
+    return blending.blend(paired_runs(runs), run)
 
 
+@checked
+def compare_parts(blend: Named, *, margin: float = MARGIN) -> Judgement:
+    """A blend against each of its parts."""
+    return comparison.judge_blend(open_run(blend), margin)
+
+
+@checked
+def check_output(data: Task, path: str | Path | None = None, *, overwrite: bool = False) -> None:
+    """Raises now what writing the submission would raise after the training."""
+    require_honest_test(data)
+    if path is not None:
+        choose_output(path, "", data, overwrite=overwrite)
+
+
+@checked
+def write_submission(
+    run: Named | None = None,
+    path: str | Path | None = None,
+    *,
+    tta: bool | None = None,
+    overwrite: bool = False,
+    data: Data | None = None,
+    model: Models = None,
+    device: str = "auto",
+    jobs: int | None = None,
+) -> Submission:
+    """All members' average, by default as submission.csv, with TTA only if it was judged better."""
+    predictor = _predictor(open_run(run), model, device, jobs)
+    submitter = Submitter(predictor, _task(data) if data else None)
+    return submitter.write(
+        *tta_choice(predictor.run, tta), path, "submission.csv", overwrite=overwrite
+    )
+
+
+@checked
 def write_report(
-    run: Named | None = None, path: str | Path | None = None, *, review: str | Path | None = None
+    run: Named | None = None,
+    path: str | Path | None = None,
+    *,
+    review: str | Path | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """The run's page, by default in its folder. `review` is the CSV saved by its blind review."""
-    from .reporting import report
+    from .report.page import is_report_on, report_html
 
     judged = evaluate(run)
+    if path and Path(path).is_file() and not (overwrite or is_report_on(judged.run, Path(path))):
+        raise UserError(f"{path} is no report on this data. Give another path, or overwrite=True.")
+    page = report_html(judged, review=None if review is None else judge_review(judged.run, review))
+    return write_atomically(Path(path or judged.run.folder / "report.html"), page)
+
+
+@checked
+def assess(
+    run: Named | None = None,
+    *,
+    margin: float = MARGIN,
+    submit: bool = False,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+    tta: bool | None = None,
+    export: bool = False,
+    review: str | Path | None = None,
+    data: Data | None = None,
+    model: Models = None,
+    device: str = "auto",
+    jobs: int | None = None,
+) -> Iterator[Result]:
+    """All of `digits evaluate-cv`, one result after another."""
+    from .report.page import report_html
+
+    judged = evaluate(run, margin=margin)
     reviewed = None if review is None else judge_review(judged.run, review)
-    return report.write_report(judged, path, review=reviewed)
+    yield from filter(None, [judged, reviewed])
+    predictor, choice = (
+        _predictor(judged.run, model, device, jobs),
+        tta_choice(judged.run, tta, margin),
+    )
+    submitter = Submitter(predictor, _task(data) if data else None, is_strict=submit)
+    if submit:
+        submission = submitter.write(*choice, output, "submission_cv.csv", overwrite=overwrite)
+    else:
+        submission = submitter.score(*choice)
+    if submit or submission.test_accuracy:
+        yield submission
+    if export:
+        yield submitter.export(bool(tta))
+    written = Written({"suspects_file": None, "report": None})
+    try:
+        written.files["suspects_file"] = write_suspects(judged)
+        if reviewed:
+            written.files["corrections_file"] = write_corrections(reviewed)
+        page = report_html(judged, review=reviewed, test_accuracy=submission.test_accuracy, tta=tta)
+        written.files["report"] = write_atomically(judged.run.folder / "report.html", page)
+    except UserError as error:  # a read-only run is still judged
+        note(f"No report was written. {error}")
+    yield written
 
 
+@checked
 def read_handwriting(
-    run: Named,
+    run: Named | None,
     pictures: str | Path | Iterable[str | Path],
     *,
     tta: bool = False,
-    model: ModelSource | None = None,
+    model: Models = None,
     device: str = "auto",
-) -> Readings:
+    jobs: int | None = None,
+) -> "Readings":
     """A label and a calibrated confidence for each picture named, or in the folders named."""
-    predictor = Predictor(open_run(run).require_finished(), (model,) if model else (), device)
-    return read_pictures(predictor, pictures, tta=tta)
+    from .handwriting.reading import read_pictures
+    from .report import handwriting  # noqa: F401 (it registers the wording)
+
+    return read_pictures(_predictor(open_run(run), model, device, jobs), pictures, tta=bool(tta))
 
 
-def write_submission(
-    run: Named | None = None,
-    path: str | Path = "submission.csv",
+@checked
+def submit(
+    file: str | Path,
+    message: str | None = None,
     *,
-    tta: bool | None = None,
-    model: ModelSource | None = None,
-    device: str = "auto",
-) -> Submission:
-    """All members' average. Left to itself, it uses TTA only where that was judged better."""
-    opened = open_run(run)
-    use_tta, reason = bool(tta), "as asked" if tta is not None else "as one model cannot judge it"
-    if opened.plan.kind == "cv":
-        use_tta, reason = evaluate(opened).tta_choice(tta)
-    predictor = Predictor(opened, (model,) if model else (), device)
-    return submitting.write_submission(predictor, Path(path), tta=use_tta, reason=reason)
+    competition: str | None = None,
+    data: Data | None = None,
+    run: str | None = None,
+    timeout: float = 600,
+    public_share: float | None = None,
+    again: bool = False,
+) -> "Score":
+    """Checks a submission, uploads it to Kaggle at most once, and waits for its score."""
+    from .kaggle import checking, sending
+    from .report import kaggle  # noqa: F401 (it registers the wording)
+
+    entry = checking.check(
+        Path(file), run=run, data=_task(data) if data else None, slug=competition
+    )
+    return sending.submit(entry, message, timeout=timeout, again=again, public_share=public_share)
+
+
+def recipes() -> Catalogue:
+    """Each named recipe, with its size on MNIST and its purpose."""
+    return catalogue()
+
+
+@checked
+def draw(result: Result) -> list[str]:
+    """Saves a result's figures under figures/, and gives their paths."""
+    from .report import data_figures, drawing, run_figures  # noqa: F401 (they register figures)
+
+    return drawing.save_figures(drawing.figures_of(result))

@@ -2,10 +2,10 @@
 
 from support import TINY_SETTINGS, real_digits
 
-from digit_recognizer.training import loop
-from digit_recognizer.training.classifier import Classifier
-from digit_recognizer.training.isolation import isolated
-from digit_recognizer.training.named_recipes import RECIPES
+from digit_recognizer.core.named_recipes import RECIPES
+from digit_recognizer.learners import loop
+from digit_recognizer.learners.classifier import Classifier
+from digit_recognizer.learners.isolation import isolated
 
 TINY = RECIPES["quick"].changed(TINY_SETTINGS)
 

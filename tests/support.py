@@ -21,8 +21,8 @@ TINY += [word for key, value in TINY_SETTINGS.items() for word in ("--set", f"{k
 @cache
 def real_digits():
     """The demo's 4,000 training images (N×784) and their labels. Copy before changing."""
-    competition = demo()
-    return competition.train_images.reshape(-1, 784), competition.labels
+    task = demo()
+    return task.train_images.reshape(-1, 784), task.labels
 
 
 def write_csv(path, header, rows):
@@ -52,8 +52,9 @@ def write_competition(folder, pixels=None, labels=None, *, test_rows=60, key=Tru
 
 
 def numbers(run):
-    members = dr.open_run(run).members
-    return {str(i): (m.weights, m.oof, m.oof_tta, m.test) for i, m in members.items()}
+    run = dr.open_run(run)
+    members = run.members
+    return {str(i): (run.weights(i), m.oof, m.oof_tta, m.test) for i, m in members.items()}
 
 
 def written_at(run="tiny"):

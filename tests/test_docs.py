@@ -11,8 +11,8 @@ import pytest
 from nbclient import NotebookClient
 from support import ROOT, TINY_SETTINGS, digits, write_competition
 
-from digit_recognizer.training.named_recipes import RECIPES
-from digit_recognizer.training.recipe import Recipe
+from digit_recognizer.core.named_recipes import RECIPES
+from digit_recognizer.core.recipe import Recipe
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -55,7 +55,7 @@ def test_links_lead_somewhere():
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/recipes.md").read_text("utf-8")
-    assert [f.name for f in fields(Recipe) if f"`{f.name}`" not in page] == ["name", "model"]
+    assert [f.name for f in fields(Recipe) if f"`{f.name}`" not in page] == ["model", "name"]
 
 
 def test_the_notebook_goes_from_a_read_only_input_to_a_submission():
@@ -63,7 +63,7 @@ def test_the_notebook_goes_from_a_read_only_input_to_a_submission():
     folder.chmod(0o555)
     Path("working").mkdir()
     shrink = f"""
-from digit_recognizer.training.named_recipes import RECIPES
+from digit_recognizer.core.named_recipes import RECIPES
 RECIPES["standard"] = RECIPES["standard"].changed({TINY_SETTINGS})
 """
     cell_model_in_workers = """

@@ -1,1 +1,1 @@
-"""Files to a Competition, and submissions in and out."""
+"""Files to a Task, and submissions in and out."""

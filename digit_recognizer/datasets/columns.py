@@ -4,12 +4,17 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .text import TextTable, is_number, mostly_numbers
 
 LABEL_NAMES = re.compile(r"labels?|class|target|digit|letter|category|prediction|y")
 ID_NAMES = re.compile(r"(image|img|row|sample|test)?id|filename")
 ROW_NUMBER_NAMES = re.compile(r"|index|level\d+|unnamed\d+")
+GROUP_NAMES = re.compile(
+    r"(writer|author|patient|subject|person|participant|user|sender|student|contributor|signer"
+    r"|photographer|donor|group|session|case|study|slide|scan|lesion|video|sheet)"
+    r"(id|no|nr|num|number|name|code)?"
+)
 
 
 def plain_name(name: str) -> str:
@@ -97,7 +102,7 @@ def _numbered(names: list[str]) -> tuple[list[int], tuple[int, ...]]:
     counts = Counter(pattern for pattern in patterns if "#" in pattern)
     most = max(counts.values(), default=0)
     if most < 4:
-        kinds = (LABEL_NAMES, ID_NAMES, ROW_NUMBER_NAMES)
+        kinds = (LABEL_NAMES, ID_NAMES, ROW_NUMBER_NAMES, GROUP_NAMES)
         rest = [i for i, name in enumerate(names) if not any(is_named(k, name) for k in kinds)]
         return (rest if len(rest) >= 64 else []), ()  # fewer are some other kind of table
     shared = {pattern for pattern, count in counts.items() if count == most}

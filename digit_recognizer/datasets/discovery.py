@@ -1,19 +1,22 @@
 """Which file in a folder or zip is which."""
 
+import contextlib
 import re
 import zipfile
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from ..errors import UserError
-from .text import File, size_and_version
+from ..core.errors import UserError
+from .text import File, size_and_version, text_table
 
 _PACKED = r"(\.(gz|bz2|xz))?"
 _CSV, _TEXT = rf".*\.(csv|tsv){_PACKED}", rf".*\.txt{_PACKED}"
 _IMAGES, _LABELS = (rf".*idx{dimensions}.ubyte{_PACKED}" for dimensions in (3, 1))
 _TRAIN = r"(?<![a-z])train(ing)?(set|data)?(?![a-z])"
 _TEST = r"(?<![a-z])(test(ing)?(set|data)?|t10k)(?![a-z])"
-_SAMPLE, _SOLUTION = r"sample.?submission", r"^solution\."
+_EXAMPLE, _SUBMISSION = "(sample|example|template|format|dummy)", "sub(mi[a-z]*)?"
+_SAMPLE = rf"{_EXAMPLE}.?{_SUBMISSION}(?![a-z])|{_SUBMISSION}.?{_EXAMPLE}|^sample(?=\.|$)"
+_SOLUTION = r"^solution\."
 DEEPEST = 3  # folders or zips within each other
 
 
@@ -116,6 +119,15 @@ def _only(files: list[File], role: str, plain_stem: str = "") -> File | None:
     return next(iter(files), None)
 
 
+def _is_narrow(file: File) -> bool:
+    """sample.csv may as well hold a few of the images."""
+    if _stem(file) != "sample":
+        return True
+    with contextlib.suppress(UserError), text_table(file) as table:
+        return table.width < 4
+    return False
+
+
 def _labels_of(images: File | None, files: list[File]) -> File | None:
     if images is None or not is_idx(images):
         return None
@@ -159,7 +171,8 @@ def find_files(path: Path) -> Files:
             tests = [file for file in _data(files, kind, _TEST) if file != train]
             test = _only(tests, "test", _twin_stem(train))
             tables = _matching(files, f"{_CSV}|{_TEXT}")
-            sample = _only(_matching(tables, ".*", _SAMPLE), "sample_submission")
+            samples = [file for file in _matching(tables, ".*", _SAMPLE) if _is_narrow(file)]
+            sample = _only(samples, "sample_submission")
             solution = _only(_matching(tables, ".*", _SOLUTION), "solution")
             labels = _labels_of(train, files), _labels_of(test, files)
             return Files(train, test, *labels, sample, solution)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .limits import check_image_size, check_total_size
 from .tables import ImageRows
 from .text import File, opened

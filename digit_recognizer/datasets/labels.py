@@ -6,21 +6,20 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .limits import MOST_CLASSES
 from .text import canonical, is_number, value_of
 
-_STANDS_FOR_MISSING = re.compile(r"nan|<?na>?|n/a|null|none|[+-]?inf(inity)?|#[a-z].*", re.I)
+# What programs write for a gap, and what people do, or mistype for a digit.
+_GAP = re.compile(r"nan|<?na>?|n/a|null|[+-]?inf(inity)?|#[a-z].*", re.I)
+_DOUBT = re.compile(r"none|missing|unknown|unsure|unclear|illegible|tbd|todo|\?+|[ol]", re.I)
 
 
 def one_spelling(cells: Iterable[str]) -> np.ndarray:
     """Writes 7.0 as 7 in a column of whole numbers. Beside 7.5 or 7f3, 7.0 and 7e3 stay."""
     cells = [cell.strip() for cell in cells]
     spelled = {cell: canonical(cell) for cell in set(cells)}
-    is_whole = all(
-        re.fullmatch(r"[+-]?\d*", name) or _STANDS_FOR_MISSING.fullmatch(name)
-        for name in spelled.values()
-    )
+    is_whole = all(re.fullmatch(r"[+-]?\d+|\D*", name) for name in spelled.values())
     return np.array([spelled[cell] for cell in cells] if is_whole else cells, str)
 
 
@@ -33,21 +32,62 @@ def is_index(cells: np.ndarray, classes: frozenset[str] = frozenset()) -> bool:
     return bool(counts_up) or not distinct <= (classes or set("0123456789"))
 
 
-def check_labels(file: object, labels: Sequence[str], line_numbers: Sequence[int]) -> None:
-    """Refuses a gap among the labels. `NA` is a class where it is about as common as the rest."""
+def _kind(label: str) -> str:
+    if is_number(label):
+        return "whole" if value_of(label).is_integer() else "fraction"
+    return "word" if any(map(str.isalnum, label)) else "symbol"
+
+
+def _strays(counts: Counter[str], sample: set[str]) -> list[str]:
+    """The labels that are no class. `sample` has those of the sample submission."""
+    kinds = {name: _kind(name) for name in counts}
+    usual = np.median(list(counts.values()))
+    usual = max(usual, np.median([n for n in counts.values() if n >= usual]))  # strays may be many
+    common = {name for name, n in counts.items() if n > max(usual / 4, 1) or usual < 4}
+    numbers = [name for name in counts if is_number(name)]
+    are_numbers = len(numbers) > 1 and 2 * sum(map(counts.__getitem__, numbers)) > counts.total()
+    # Beside digits, a few letters or signs may be classes too, as in EMNIST or a formula.
+    named = {n for n in common - set(numbers) if not (_GAP.fullmatch(n) or _DOUBT.fullmatch(n))}
+
+    def is_stray(name: str) -> bool:
+        if _GAP.fullmatch(name):
+            return are_numbers or counts[name] <= usual / 2
+        if are_numbers and not is_number(name) and not named - {name}:
+            is_ruled_out = kinds[name] == "word" and sample and all(map(is_number, sample))
+            return name not in named or bool(is_ruled_out) or counts[name] == 1
+        if name in common:
+            return False
+        is_unlike = all(kinds[other] != kinds[name] for other in common)
+        return is_unlike or (counts[name] <= 2 and len(common) > 1 and common <= sample)
+
+    return [name for name in counts if name not in sample and is_stray(name)]
+
+
+def check_labels(
+    file: object,
+    labels: Sequence[str],
+    line_numbers: Sequence[int],
+    classes: Iterable[str] = (),
+    sample: Iterable[str] = (),
+) -> None:
+    """Refuses labels that are missing or mistyped. Known `classes` are neither."""
     counts = Counter(labels)
-    rare = np.median(list(counts.values())) / 2
-    words = [name for name in counts if not is_number(name)]
-    for name in words:
-        is_stray = len(words) == counts[name] == 1 < len(name) and len(counts) > 2
-        if not name or is_stray or (counts[name] <= rare and _STANDS_FOR_MISSING.fullmatch(name)):
-            problem = (
-                f"{name[:30]!r} is not like the other labels" if name else "the label is missing"
-            )
-            raise UserError(
-                f"{file}, line {line_numbers[labels.index(name)]}: {problem}. "
-                "Give the row its label, or remove it."
-            )
+    if "" in counts:
+        raise UserError(
+            f"{file}, line {line_numbers[labels.index('')]}: the label is missing. "
+            "Give the row its label, or remove it."
+        )
+    known = set(classes)
+    if strays := [name for name in _strays(counts, set(sample) - {""}) if name not in known]:
+        listed = [
+            f"{name[:30]!r} ({counts[name]:,} of {len(labels):,} rows)" for name in strays[:8]
+        ]
+        raise UserError(
+            f"{file}, line {line_numbers[labels.index(strays[0])]}: {', '.join(listed)}"
+            f"{', …' if strays[8:] else ''}: not like the other labels, so missing or mistyped. "
+            "Mend or remove those rows. If it is a class, write it into a row of "
+            "sample_submission.csv."
+        )
 
 
 def _natural_order(name: str) -> list[tuple[int, float | str]]:

@@ -2,12 +2,20 @@
 
 import math
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import UserError
-from .columns import ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, Columns, is_named, plain_name
+from ..core.errors import UserError
+from .columns import (
+    GROUP_NAMES,
+    ID_NAMES,
+    LABEL_NAMES,
+    ROW_NUMBER_NAMES,
+    Columns,
+    is_named,
+    plain_name,
+)
 from .labels import is_index, one_spelling
 from .limits import check_image_size, check_total_size
 from .text import File, TextTable, text_table, value_of
@@ -22,13 +30,18 @@ class Expected:
 
     shape: tuple[int, ...] | None = None  # as stored: C×H×W or H×W×C
     label_column: str | None = None
+    group: str | None = None
+    sample_labels: frozenset[str] = frozenset()
     label_name: str = ""  # another file's name for its labels
     label_end: int | None = None  # 0 or -1: where a training file without names has its labels
-    classes: frozenset[str] = field(default_factory=frozenset)
+    classes: frozenset[str] = frozenset()
 
     @property
     def is_training(self) -> bool:
         return not self.classes
+
+    def is_group(self, name: str) -> bool:
+        return bool(self.group) and name.casefold() == str(self.group).strip().casefold()
 
     @property
     def chosen_end(self) -> int | None:
@@ -56,7 +69,7 @@ def find_pixels(
 
     chosen = _named(file, names, expected)
     if len(pixels) > wanted:
-        pixels = [i for i in pixels if i != chosen]
+        pixels = [i for i in pixels if i != chosen and not expected.is_group(names[i])]
     has_label = chosen is not None or any(is_named(LABEL_NAMES, name) for name in names)
     all_are_pixels = "pix" in names[pixels[0]].casefold() and expected.chosen_end is None
     if 0 < len(pixels) - wanted <= MOST_SPARE and not all_are_pixels:
@@ -168,6 +181,7 @@ def find_label(
         if not is_named(ID_NAMES, names[i])
         and not is_named(ROW_NUMBER_NAMES, names[i])
         and not is_index(cells, expected.classes)
+        and not expected.is_group(names[i])
         and any(cells)
     ]
     if expected.chosen_end is not None and expected.is_training and unexplained:
@@ -184,6 +198,7 @@ def find_label(
             if (expected.is_training or i in columns.numbered) and len(set(others[i])) > 1
         ]
     )
+    found = [i for i in found if not is_named(GROUP_NAMES, names[i])] or found
     if len(found) > 1:
         choices = " and ".join(repr(names[i]) for i in found[:4])
         raise UserError(

@@ -1,6 +1,6 @@
 """The largest input that is taken. All images are held in memory, by each worker too."""
 
-from ..errors import UserError
+from ..core.errors import UserError
 
 MOST_PIXELS = 3 * 128 * 128
 MOST_BYTES = 2_000_000_000

@@ -1,7 +1,6 @@
-"""From what `--data` names to a checked Competition."""
+"""From what `--data` names to a checked Task."""
 
 import json
-import logging
 import math
 import re
 from dataclasses import replace
@@ -9,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UserError
-from .columns import ID_NAMES, is_named, plain_name
-from .competition import DEFAULT_HEADER, Competition
+from ..core.errors import UserError
+from ..core.progress import note
+from ..core.task import DEFAULT_HEADER, Task
+from .columns import GROUP_NAMES, ID_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
 from .discovery import Files, find_files, is_idx
 from .idx import read_idx
 from .labels import number_classes
@@ -20,60 +20,88 @@ from .practice import PRACTICE
 from .submissions import Answers, read_answers
 from .tables import ImageRows, read_table
 
-_log = logging.getLogger(__name__)
+FEWEST_GROUPS = 5
 
 
 def load(
     data: str | Path = "data",
     *,
-    shape: str | tuple[int, ...] | None = None,
+    shape: str | None = None,
     transpose: bool = False,
     label_column: str | None = None,
-) -> Competition:
+    group: str | None = None,
+) -> Task:
     """Reads a folder, file or zip, or the practice data `"demo"` or `"mnist"`."""
-    if not isinstance(data, str | Path):
-        raise UserError(f"load() takes a path, not a {type(data).__name__}. Save it as CSV first.")
-    shape = shape if shape is None or isinstance(shape, str) else "x".join(map(str, shape))
     if isinstance(data, str) and data in PRACTICE:
-        if shape or transpose or label_column:
+        if shape or transpose or label_column or group not in (None, "none"):
             raise UserError(f"--data {data} is ready to use: drop the flags on how to read it.")
         return PRACTICE[data]()
     path = Path(data).expanduser()
     files = find_files(path)
     stamp = files.stamp
     key = read_answers(files.solution) if files.solution and files.test else None
-    sample = read_answers(files.sample, allow_blank=True) if files.sample and files.test else key
-    expected = Expected(_parse_shape(shape), label_column, sample.header[1] if sample else "")
+    sample = read_answers(files.sample) if files.sample else None
+    allowed = frozenset(sample.labels.tolist() if sample else ())
+    sample = (sample or key) if files.test else None
+    name = sample.header[1] if sample else ""
+    expected = Expected(_parse_shape(shape), label_column, group, allowed, name)
     train, test = _read_idx(files, expected) if is_idx(files.train) else _read_csv(files, expected)
     if transpose:
         train, test = (replace(r, images=r.images.swapaxes(2, 3).copy()) for r in (train, test))
     elif files.train.name.lower().startswith("emnist"):
-        _log.warning(f"{files.train}: EMNIST stores its images transposed. Add --transpose.")
+        note(f"{files.train}: EMNIST stores its images transposed. Add --transpose.")
 
     assert train.labels is not None
     classes, labels = number_classes(files.train, train.labels)
+    test = _in_first_order(files, test, sample)
     header, ids = _submission_format(files, test, sample)
-    answers = key.labels_for(ids, files.test) if key else test.labels
+    answers = key.checked(classes).labels_for(ids, files.test) if key else test.labels
     if answers is not None:
         _check_answers(files, answers, classes)
-    reading = json.dumps({"shape": shape, "transpose": transpose, "label_column": label_column})
-    source = str(path.resolve())
-    return Competition(
-        train.images, labels, classes, test.images, ids, header, answers, source, stamp, reading
-    )
+    reading = {"shape": shape, "transpose": transpose, "label_column": label_column, "group": group}
+    task = Task(train.images, labels, classes, test.images, ids, header, answers)
+    task = replace(task, source=str(path.resolve()), stamp=stamp, reading=json.dumps(reading))
+    if column := _group_column(files, train, expected):
+        task = replace(task, group_by=column, train_groups=train.others[column])
+        task = replace(task, test_groups=test.others.get(column))
+    if len(ids) and not sample:
+        made_up = "" if header[0] in test.others else ", and the ids count the test rows from 1"
+        form = f"No sample submission was found, so the header is {','.join(header)}{made_up}."
+        task = replace(task, form_note=form)
+    return task
 
 
-def reloaded(competition: Competition) -> Competition:
-    """The data as its files are now. It is not read again if they are untouched, or gone."""
-    if competition.source in PRACTICE:
-        return competition
-    try:
-        stamp = find_files(Path(competition.source)).stamp
-    except UserError:
-        return competition
-    if stamp == competition.stamp:
-        return competition
-    return load(Path(competition.source), **json.loads(competition.reading))
+def _group_column(files: Files, train: ImageRows, expected: Expected) -> str:
+    """The column asked for, or one that evidently names who or what several images come from."""
+    if (expected.group or "").casefold() == "none":
+        return ""
+    if expected.group:
+        for name in filter(expected.is_group, train.others):
+            return name
+        raise UserError(
+            f"{files.train}: --group {expected.group} is none of its columns beside the label and "
+            f"the pixels ({', '.join(train.others) or 'it has none'}). Give one, or `none`."
+        )
+    assert train.labels is not None
+    evident, doubtful = {}, []
+    for name, cells in train.others.items():
+        count, pairs = len(set(cells.tolist()) - {""}), set(zip(cells, train.labels, strict=True))
+        renames_label = len(pairs) == len(set(cells)) <= len(set(train.labels))
+        if renames_label or is_named(ROW_NUMBER_NAMES, name) or not 1 < count < np.sum(cells != ""):
+            continue
+        is_id = re.search(r"(^|[\W_])id$|[a-z]I[dD]$", name) or name[-3:] == "_ID"
+        if count >= FEWEST_GROUPS and (is_id or is_named(GROUP_NAMES, name)):
+            evident[name] = count
+        else:
+            doubtful.append(name)
+    if evident:
+        return min(evident, key=evident.__getitem__)  # a patient holds all of their lesions
+    for name in doubtful[:3]:
+        note(
+            f"{files.train}: its column {name} is not used. If it names a writer or a patient, "
+            "give it as --group, or the score will flatter."
+        )
+    return ""
 
 
 def _parse_shape(shape: str | None) -> tuple[int, ...] | None:
@@ -124,7 +152,24 @@ def _check_answers(files: Files, answers: np.ndarray, classes: tuple[str, ...]) 
     )
     if 2 * len(unknown) > len(answers):
         raise UserError(problem)
-    _log.warning(f"{problem} Those rows count as errors.")
+    note(f"{problem} Those rows count as errors.")
+
+
+def _in_first_order(files: Files, test: ImageRows, sample: Answers | None) -> ImageRows:
+    """Rows without ids are known by their place, which pandas' index keeps through a sort."""
+    id_name = plain_name(sample.header[0]) if sample else None
+    if any(is_named(ID_NAMES, name) or plain_name(name) == id_name for name in test.others):
+        return test
+    for name, cells in test.others.items():
+        is_index = is_named(ROW_NUMBER_NAMES, name) or name.isdecimal()
+        if is_index and all(re.fullmatch(r"0|[1-9][0-9]{0,8}", cell) for cell in cells):
+            order = (places := cells.astype(int)).argsort()
+            if (np.diff(places[order]) == 1).all() and (np.diff(order) != 1).any():
+                note(f"{files.test}: its rows were reordered. They are put back by its index.")
+                labels = None if test.labels is None else test.labels[order]
+                others = {other: values[order] for other, values in test.others.items()}
+                return ImageRows(test.images[order], labels, others)
+    return test
 
 
 def _submission_format(

@@ -9,11 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UserError
-from ..files import spreadsheet_text
+from ..core.errors import UserError
 from .columns import plain_name
-from .competition import Competition
-from .text import canonical, is_number, text_table
+from .text import canonical, is_number, spreadsheet_text, text_table
 
 COLUMNS = ("row", "answer", "second_answer", "group", "review")
 GROUPS = SUSPECT, RANDOM = ("suspect", "random")
@@ -86,14 +84,14 @@ def _row_of(cell: str, rows: int, place: str) -> int:
     return int(canonical(cell)) - 1
 
 
-def _suspects_of(stamp: str, competition: Competition, place: str) -> int:
+def _suspects_of(stamp: str, fingerprint: str, place: str) -> int:
     match = re.fullmatch(r"data-([0-9a-f]+)-suspects-([0-9]{1,9})", stamp)
     if not match:
         raise UserError(f"{place}: the `review` cell was changed to {stamp[:60]!r}. {_SAVE_AGAIN}")
-    if match[1] != competition.fingerprint:
+    if match[1] != fingerprint:
         raise UserError(
             f"{place}: this is a review of other data (fingerprint {match[1]}, where the run's is "
-            f"{competition.fingerprint}). Give the --run whose report it was saved from."
+            f"{fingerprint}). Give the --run whose report it was saved from."
         )
     return int(match[2])
 
@@ -107,18 +105,18 @@ def _records(path: Path) -> list[tuple[int, list[str]]]:
                 f"{path}: not a review, as it has no column `{missing[0]}`. Give the file that "
                 f"the review in report.html saves, with the header {','.join(COLUMNS)}."
             )
-        positions = [header.index(plain_name(name)) for name in COLUMNS]
-        lines = [(line[0], table.cells(line)) for line in table.lines][1:]
-    return [(number, [cells[i] for i in positions]) for number, cells in lines]
+        lines, cells = table.text_rows(0)
+    positions = [header.index(plain_name(name)) for name in COLUMNS]
+    return list(zip(lines.tolist(), cells[:, positions].tolist(), strict=True))
 
 
-def read_review(path: Path, competition: Competition) -> ReviewFile:
-    names, total = answer_names(competition.classes), len(competition.labels)
+def read_review(path: Path, classes: Sequence[str], total: int, fingerprint: str) -> ReviewFile:
+    names = answer_names(classes)
     entries: dict[int, ReviewedRow] = {}
     stamped_suspects = set()
     for number, (row_cell, first, second, group, stamp) in _records(path):
         place = f"{path}, line {number}"
-        stamped_suspects.add(_suspects_of(stamp.lower(), competition, place))
+        stamped_suspects.add(_suspects_of(stamp.lower(), fingerprint, place))
         row = _row_of(row_cell, total, place)
         if row in entries or len(stamped_suspects) > 1:
             cause = f"row {row + 1} again" if row in entries else "a line of another review"

@@ -1,17 +1,17 @@
 """Files of ids and labels: submissions, sample submissions and answer keys."""
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import takewhile
 
 import numpy as np
 
-from ..errors import UserError
-from ..files import csv_bytes
+from ..core.errors import UserError
+from ..core.task import DEFAULT_HEADER, Task
 from .columns import ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
-from .competition import DEFAULT_HEADER, Competition
 from .labels import check_labels, one_spelling
-from .text import File, TextTable, is_number, text_table
+from .text import File, TextTable, csv_bytes, is_number, text_table
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,17 @@ class Answers:
     header: tuple[str, ...]
     ids: np.ndarray
     labels: np.ndarray
+    lines: Sequence[int] = ()
+
+    def checked(self, classes: Iterable[str] = ()) -> "Answers":
+        """Raises if a label is missing, or is unlike the others and not among `classes`."""
+        check_labels(self.file, self.labels.tolist(), self.lines, classes)
+        return self
+
+    @property
+    def content(self) -> bytes:
+        """As plain CSV, however the file was saved."""
+        return csv_bytes({"id": self.ids, "label": self.labels}, self.header)
 
     def labels_for(self, ids: np.ndarray, owner: object) -> np.ndarray:
         """The labels in the order of `ids`, which must be exactly this file's ids."""
@@ -34,35 +45,46 @@ class Answers:
         return np.array([label_of[i] for i in ids.tolist()])
 
 
-def read_answers(file: File, *, allow_blank: bool = False) -> Answers:
+def read_answers(file: File, *, are_predictions: bool = False) -> Answers:
+    """Its labels may be anything, as a sample's are, until it is `checked`."""
     with text_table(file) as table:
         top = _header_row(table.head)
         names = None if top is None else table.head[top]
-        id_column, label_column = _columns(table, names)
-        rows = {}
-        for line in islice(table.lines, top or 0, None):
-            # Files that were joined end to end repeat their header.
-            if (cells := table.cells(line)) != names:
-                rows[line[0]] = cells[id_column], cells[label_column]
-    if not rows:
-        raise UserError(f"{file}: a header but no rows. Download or save the file again.")
+        used = _columns(table, names)
+        lines, cells = table.text_rows(top)
+    ids, labels = (one_spelling(cells[:, column].tolist()) for column in used)
+    if names and are_predictions:
+        _require_one_prediction(file, names, cells, used)
 
-    ids, labels = map(one_spelling, zip(*rows.values(), strict=True))
-    seen = set()
-    for number, identifier in zip(rows, ids.tolist(), strict=True):
-        if not identifier or identifier in seen:
-            problem = f"id {identifier} again" if identifier else "no id"
-            raise UserError(f"{file}, line {number}: {problem}. Give each row an id of its own.")
-        seen.add(identifier)
+    is_repeat = np.ones(len(ids), bool)
+    is_repeat[np.unique(ids, return_index=True)[1]] = False
+    for row in np.flatnonzero(is_repeat | (ids == ""))[:1]:
+        problem = f"id {ids[row]} again" if ids[row] else "no id"
+        raise UserError(f"{file}, line {lines[row]}: {problem}. Give each row an id of its own.")
     if len(ids) > 2 and len(words := np.flatnonzero(~np.char.isdecimal(ids))) == 1:
         raise UserError(
-            f"{file}, line {list(rows)[words[0]]}: {str(ids[words[0]])!r} is not like the other "
+            f"{file}, line {lines[words[0]]}: {str(ids[words[0]])!r} is not like the other "
             "ids, which are numbers. Mend or remove the row."
         )
-    if not allow_blank:
-        check_labels(file, labels.tolist(), list(rows))
-    header = (names[id_column], names[label_column]) if names else DEFAULT_HEADER
-    return Answers(file, header, ids, labels)
+    header = tuple(names[column] for column in used) if names else DEFAULT_HEADER
+    return Answers(file, header, ids, labels, lines.tolist())
+
+
+def _require_one_prediction(
+    file: File, names: list[str], cells: np.ndarray, used: tuple[int, int]
+) -> None:
+    """Beside probabilities, pixels or another column of classes, `label` is likely the truth."""
+    others = [i for i, name in enumerate(names) if i not in used]
+    others = [i for i in others if not is_named(ROW_NUMBER_NAMES, names[i])]
+    rivals = [i for i in others if np.isin(cells[:, i], cells[:, used[1]]).mean() > 0.5]
+    rivals += [i for i in others if re.search("pred|fold|^p_", names[i], re.I)]
+    numeric = [i for i in others if is_number(cells[0, i])]
+    if shown := sorted(set(rivals + (numeric if len(numeric) > 1 else []))):
+        raise UserError(
+            f"{file}: beside {names[used[1]]} it has {', '.join(names[i] for i in shown[:3])}, so "
+            "that column may hold the true labels. Give a submission, of ids and predicted labels "
+            "alone; runs are compared out of fold by their names."
+        )
 
 
 def _header_row(head: list[list[str]]) -> int | None:
@@ -101,24 +123,16 @@ def _columns(table: TextTable, names: list[str] | None) -> tuple[int, int]:
     return used[0], used[1]
 
 
-def check_submission(submission: Answers, competition: Competition) -> None:
+def check_submission(submission: Answers, task: Task) -> None:
     """Raises unless it has the sample's header and ids, and only the training rows' labels."""
-    if submission.header != competition.header:
+    if submission.header != task.header:
         raise UserError(
             f"{submission.file}: the header is {','.join(submission.header)}; "
-            f"change it to the sample submission's {','.join(competition.header)}."
+            f"change it to the sample submission's {','.join(task.header)}."
         )
-    labels = submission.labels_for(competition.test_ids, f"the test rows in {competition.source}")
-    if unknown := sorted(set(labels.tolist()) - set(competition.classes)):
+    labels = submission.labels_for(task.test_ids, f"the test rows in {task.source}")
+    if unknown := sorted(set(labels.tolist()) - set(task.classes)):
         raise UserError(
             f"{submission.file}: the label {unknown[0]!r} is none of the training file's. "
             "Write class labels, not probabilities or positions."
         )
-
-
-def submission_bytes(competition: Competition, predicted: np.ndarray) -> bytes:
-    """Ids and labels go out exactly as they came in, since Kaggle matches them by spelling."""
-    labels = competition.names(predicted)
-    submission = Answers("The submission", competition.header, competition.test_ids, labels)
-    check_submission(submission, competition)
-    return csv_bytes([submission.header, *zip(submission.ids, labels, strict=True)])

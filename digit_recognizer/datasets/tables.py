@@ -1,10 +1,10 @@
 """A CSV file with one image a row."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .columns import read_columns
 from .labels import check_labels
 from .layout import Expected, find_label, find_pixels
@@ -38,12 +38,13 @@ def read_table(file: File, expected: Expected) -> tuple[ImageRows, Expected]:
     if label is None or (not expected.is_training and len(set(rows.others[label])) == 1):
         return ImageRows(images, None, others), expected
     labels = rows.others[label]
-    check_labels(file, labels.tolist(), rows.line_numbers)
+    check_labels(file, labels.tolist(), rows.line_numbers, expected.classes, expected.sample_labels)
     end = (0 if label < pixel_columns[0] else -1) if label in columns.numbered else None
-    of_test = Expected(
-        shape, expected.label_column, columns.names[label], end, frozenset(labels.tolist())
+    classes = frozenset(labels.tolist())
+    of_test = replace(expected, shape=shape, label_name=columns.names[label], label_end=end)
+    return ImageRows(images, labels, others), replace(
+        of_test, classes=classes, sample_labels=frozenset()
     )
-    return ImageRows(images, labels, others), of_test
 
 
 def channels_first(images: np.ndarray) -> np.ndarray:

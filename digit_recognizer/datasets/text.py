@@ -1,4 +1,4 @@
-"""Finding the table in a text file: its separator, its first row and its numbered lines."""
+"""Finding the table in a text file, and reading and writing tables with pandas."""
 
 import bz2
 import csv
@@ -10,14 +10,16 @@ import unicodedata
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from ..errors import UserError
+import numpy as np
+
+from ..core.errors import UserError
 from .limits import LONGEST_LINE
 
 File = Path | zipfile.Path
@@ -110,6 +112,36 @@ class TextTable:
             )
         return cells[: self.width]
 
+    def text_rows(self, header_row: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The line numbers and the cells of the rows below the header."""
+        import pandas as pd
+
+        lines = list(islice(self.lines, header_row or 0, None))
+        for number, text in lines:  # pandas would fill a short row, or join two at an open quote
+            if text.count(self.separator) != self.width - 1 or '"' in text:
+                self.cells((number, text))
+        try:
+            cells = pd.read_csv(
+                io.StringIO("".join(text for _, text in lines)),
+                sep=r"\s+" if self.separator == " " else self.separator,
+                header=None,
+                usecols=range(self.width),
+                dtype=object,
+                na_filter=False,
+                skipinitialspace=True,
+            ).to_numpy(str)
+        except ValueError:
+            cells = np.empty(0)
+        if len(cells) != len(lines):
+            number = next((n for n, text in lines if text.count('"') % 2), lines[0][0])
+            raise UserError(f"{self.file}, line {number}: a quote is not closed. Mend that line.")
+        cells = np.char.strip(cells)
+        # Files that were joined end to end repeat their header.
+        is_row = (cells != cells[0]).any(1) | (header_row is None)
+        if not is_row.any():
+            raise UserError(f"{self.file}: a header but no rows. Download or save the file again.")
+        return np.array([number for number, _ in lines])[is_row], cells[is_row]
+
 
 @contextmanager
 def text_table(file: File) -> Iterator[TextTable]:
@@ -188,3 +220,17 @@ def _first_row(rows: list[list[str]]) -> int:
             if not names_groups:
                 return first
     return 0
+
+
+def csv_bytes(columns: Mapping[str, Any], header: Sequence[str] | None = None) -> bytes:
+    """Every value exactly as it is, for programs to read."""
+    import pandas as pd
+
+    table = pd.DataFrame(columns)
+    return table.to_csv(index=False, header=list(header or columns), lineterminator="\n").encode()
+
+
+def spreadsheet_text(cell: str) -> str:
+    """A user's label or id, marked as text if a spreadsheet would run it as a formula."""
+    is_formula = cell.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-][\d.]+", cell)
+    return f"'{cell}" if is_formula else cell

@@ -1,12 +1,12 @@
 """Downloading a competition and submitting to it, through Kaggle's official client."""
 
 import re
-from pathlib import Path
 
-from ..errors import UserError
+from ..core import ARTIFACTS
+from ..core.errors import UserError
 
 DEFAULT_COMPETITION = "digit-recognizer"
-RECORDS = Path("artifacts", ".kaggle")
+RECORDS = ARTIFACTS / ".kaggle"
 
 
 class KaggleError(Exception):

@@ -5,17 +5,17 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..datasets.competition import Competition
+from ..analysis.current import current_task
+from ..core.errors import UserError
+from ..core.progress import note
+from ..core.task import Task
+from ..datasets.grouping import overlap_of
 from ..datasets.loading import load
 from ..datasets.practice import PRACTICE
 from ..datasets.submissions import check_submission, read_answers
-from ..errors import UserError
-from ..files import csv_bytes
-from ..reporting.progress import note
-from ..runs.store import Run
-from ..runs.submitting import current_data
-from ..runs.workspace import all_runs, open_run
 from ..stats.accuracy import Accuracy
+from ..store.run import Run
+from ..store.workspace import all_runs, open_run
 from . import checked_slug
 from .download import DATA, note_origin, origin
 
@@ -42,17 +42,16 @@ class Entry:
 
 
 def check(
-    file: Path, *, run: str | None = None, data: Competition | None = None, slug: str | None = None
+    file: Path, *, run: str | None = None, data: Task | None = None, slug: str | None = None
 ) -> Entry:
-    answers = read_answers(file)
-    content = csv_bytes([answers.header, *zip(answers.ids, answers.labels, strict=True)])
+    content = (answers := read_answers(file, are_predictions=True)).content
     maker, kept = _trace(file, _rows(content), open_run(run) if run else None)
     if maker and not data:
-        data = maker.competition
+        data = maker.task
         with contextlib.suppress(UserError):  # its folder may hold another competition by now
-            data = current_data(maker)
+            data = current_task(maker)
     elif maker:
-        data = current_data(maker, data)
+        data = current_task(maker, data)
     elif not data:
         if not DATA.exists():
             raise UserError(
@@ -62,9 +61,9 @@ def check(
         data = load(DATA)
         note_origin(data)
     _require_fair(file, data, "it answers")
-    check_submission(answers, data)
+    check_submission(answers.checked(data.classes), data)
 
-    source = origin(data)
+    source = origin(data) or (origin(maker.task) if maker else None)
     slug = checked_slug(slug or source)
     if source and source.lower() != slug.lower():
         note(f"The data came from {source}; submitting to {slug}, as asked.")
@@ -87,20 +86,19 @@ def _trace(file: Path, rows: set[bytes], named: Run | None) -> tuple[Run | None,
     ]
     same = [(run, kept) for run, kept, agreement in copies if agreement == 1]
     for run, _ in same:
-        _require_fair(file, run.competition, f"run {run.name} made it from")
+        _require_fair(file, run.task, f"run {run.name} made it from")
     if not same:  # a practice file with a few labels edited is still one
         for run in {run for run, _, agreement in copies if agreement >= SAME_IMAGES_AGREEMENT}:
-            _require_fair(file, run.competition, f"it nearly repeats what {run.name} made from")
+            _require_fair(file, run.task, f"it nearly repeats what {run.name} made from")
     if named and not (same := [(run, kept) for run, kept in same if run is named]):
         raise UserError(f"{file}: run {named.name} did not write these answers. Leave out --run.")
     return max(same, key=lambda copy: copy[1].stat().st_mtime_ns) if same else (None, None)
 
 
-def _require_fair(file: Path, data: Competition, relation: str) -> None:
-    if data.trains_on_test:
+def _require_fair(file: Path, data: Task, relation: str) -> None:
+    if (overlap := overlap_of(data)).trains_on_test:
         raise UserError(
-            f"{file}: {relation} {data.source}, where {data.overlap:,} of the "
-            f"{len(data.test_ids):,} test images are also training images, so it would be scored "
+            f"{file}: {relation} {data.source}, where {overlap}, so it would be scored "
             "on memory. Train on the competition's own files, with --data kaggle."
         )
     if data.source in PRACTICE or data.answers is not None:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-from ..errors import UserError
+from ..core.errors import UserError
 from . import KaggleError
 
 SECONDS_OF_SILENCE = 120
@@ -100,6 +99,8 @@ class Client:
 
     @contextlib.contextmanager
     def _calling(self, before_spending: Callable[[], None] = lambda: None) -> Iterator[None]:
+        from unittest.mock import patch
+
         from requests import HTTPError, RequestException
         from requests.adapters import HTTPAdapter
 

@@ -6,13 +6,12 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from ..datasets.competition import Competition
-from ..errors import UserError
-from ..files import alone, write_json
-from ..reporting.progress import note
+from ..core.errors import UserError
+from ..core.files import alone, read_json, write_json
+from ..core.progress import note
+from ..core.task import Task
 from . import RECORDS, KaggleError, checked_slug
 from .client import Client
-from .records import read_record
 
 DATA = Path("data")
 _RECEIPT = ".kaggle-download.json"  # the competition, and the size of each file that it brought
@@ -50,16 +49,16 @@ def download(slug: str | None = None) -> Path:
     return DATA
 
 
-def note_origin(competition: Competition) -> None:
+def note_origin(task: Task) -> None:
     """For data just read. Kept by fingerprint, since a run outlasts what data/ holds."""
     with contextlib.suppress(UserError):  # no reason to stop a command that only reads the data
-        slug = _competition_in(Path(competition.source))
-        if slug and origin(competition) != slug:
-            write_json(_ORIGINS, read_record(_ORIGINS) | {competition.fingerprint: slug})
+        slug = _competition_in(Path(task.source))
+        if slug and origin(task) != slug:
+            write_json(_ORIGINS, read_json(_ORIGINS) | {task.fingerprint: slug})
 
 
-def origin(competition: Competition) -> str | None:
-    return read_record(_ORIGINS).get(competition.fingerprint)
+def origin(task: Task) -> str | None:
+    return read_json(_ORIGINS).get(task.fingerprint)
 
 
 def _sizes(folder: Path) -> dict[str, int]:
@@ -73,13 +72,13 @@ def _sizes(folder: Path) -> dict[str, int]:
 
 def _competition_in(folder: Path) -> str | None:
     """The competition whose download the folder holds whole. `rm data/*` spares the receipt."""
-    receipt = read_record(folder / _RECEIPT)
+    receipt = read_json(folder / _RECEIPT)
     is_whole = receipt.get("files") and receipt["files"].items() <= _sizes(folder).items()
     return receipt.get("competition") if is_whole else None
 
 
 def _require_no_other_data(slug: str, held: str | None) -> None:
-    receipt = read_record(DATA / _RECEIPT)
+    receipt = read_json(DATA / _RECEIPT)
     own = receipt.get("files", {}) if receipt.get("competition", "").lower() == slug.lower() else {}
     if held:
         raise UserError(

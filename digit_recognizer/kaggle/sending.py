@@ -8,13 +8,12 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..errors import UserError
-from ..files import alone, write_atomically, write_json
-from ..reporting.progress import duration, note
+from ..core.errors import UserError
+from ..core.files import alone, read_json, write_atomically, write_json
+from ..core.progress import duration, note
 from . import RECORDS, KaggleError
 from .checking import Entry
 from .client import Client, NotAcceptedError, Scoring
-from .records import read_record
 from .score import Score
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 15.0
@@ -30,7 +29,7 @@ class _Ledger:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.sent: list[dict] = read_record(path).get("submissions", [])
+        self.sent: list[dict] = read_json(path).get("submissions", [])
 
     def update(self, **fields: object) -> None:
         self.save([*self.sent[:-1], self.sent[-1] | fields])
@@ -154,7 +153,7 @@ def _record_in_run(score: Score, sent: dict) -> None:
     path, slug = score.entry.kept.with_suffix(".json"), score.entry.slug
     result = sent | {"competition": slug} | score.public_json()
     try:
-        record = read_record(path)
+        record = read_json(path)
         others = [earlier for earlier in record.get("kaggle", []) if earlier["ref"] != score.ref]
         write_json(path, record | {"kaggle": [*others, result]})
     except UserError as error:

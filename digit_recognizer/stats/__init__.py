@@ -1,7 +1,8 @@
-"""Pure functions of arrays: no torch, no files, no printing."""
+"""Pure functions of arrays: no torch, no files, no printing.
+
+SciPy's modules are named where they are used, as each then loads only when it is needed.
+"""
 
 Interval = tuple[float, float]
 
 ALPHA = 0.05
-# Differences within ±0.05 percentage points (14 of Kaggle's 28,000 test rows) count as none.
-MARGIN = 0.0005

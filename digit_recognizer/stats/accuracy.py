@@ -1,20 +1,26 @@
 """How often one set of predictions is right, and where it goes wrong."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
+from ..core import Result
 from . import ALPHA, Interval
+from .groups import agreement_effect, design_effect, numbered
 
 
-@dataclass(frozen=True)
-class Accuracy:
+@dataclass(frozen=True, repr=False)
+class Accuracy(Result):
     correct: int
     rows: int
+    design_effect: float = 1.0
 
     @classmethod
-    def of(cls, is_correct: np.ndarray) -> "Accuracy":
-        return cls(int(is_correct.sum()), len(is_correct))
+    def of(cls, is_correct: np.ndarray, groups: np.ndarray | None = None) -> "Accuracy":
+        groups = numbered(groups, len(is_correct))
+        effect = max(design_effect(is_correct, groups), agreement_effect(is_correct, groups))
+        return cls(int(is_correct.sum()), len(is_correct), effect)
 
     @property
     def value(self) -> float:
@@ -26,18 +32,11 @@ class Accuracy:
 
     @property
     def interval(self) -> Interval:
-        """Wilson's 95% interval."""
-        from statsmodels.stats.proportion import proportion_confint  # a second to import
-
-        low, high = proportion_confint(self.correct, self.rows, ALPHA, method="wilson")
-        return float(low), float(high)
-
-    def __str__(self) -> str:
-        low, high = self.interval
-        return (
-            f"{self.value:.3%} [{100 * low:.3f}, {100 * high:.3f}], "
-            f"{self.errors:,} wrong of {self.rows:,}"
-        )
+        """Wilson's 95% interval, for as many independent rows as these are worth."""
+        share = self.value
+        pull = NormalDist().inv_cdf(1 - ALPHA / 2) ** 2 * self.design_effect / self.rows
+        centre, reach = share + pull / 2, (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+        return max((centre - reach) / (1 + pull), 0), min((centre + reach) / (1 + pull), 1)
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:

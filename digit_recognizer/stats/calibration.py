@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 
 def _logits(probabilities: np.ndarray) -> np.ndarray:
@@ -11,7 +11,7 @@ def _logits(probabilities: np.ndarray) -> np.ndarray:
 
 
 def with_temperature(probabilities: np.ndarray, temperature: float) -> np.ndarray:
-    return special.softmax(_logits(probabilities) / temperature, axis=-1)
+    return scipy.special.softmax(_logits(probabilities) / temperature, axis=-1)
 
 
 def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> float:
@@ -26,7 +26,7 @@ def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> float:
         sharpness = np.exp(log_sharpness)
         return float(np.log(np.exp(logits * sharpness).sum(1)).mean() - target * sharpness)
 
-    best = optimize.minimize_scalar(log_loss, bounds=(-4, 4), options={"xatol": 1e-3})
+    best = scipy.optimize.minimize_scalar(log_loss, bounds=(-4, 4), options={"xatol": 1e-3})
     return float(np.exp(-best.x))
 
 

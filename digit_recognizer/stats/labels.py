@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from . import ALPHA, Interval
 
@@ -42,11 +42,13 @@ class Stratum:
         if not (unseen and self.reviewed):
             return self.wrong, at_most + unseen
 
+        drawn = scipy.stats.hypergeom
+
         def is_enough(total: int) -> bool:
-            return stats.hypergeom.sf(self.wrong - 1, self.rows, total, self.reviewed) > alpha / 2
+            return drawn.sf(self.wrong - 1, self.rows, total, self.reviewed) > alpha / 2
 
         def is_too_many(total: int) -> bool:
-            return stats.hypergeom.cdf(at_most, self.rows, total, self.reviewed) <= alpha / 2
+            return drawn.cdf(at_most, self.rows, total, self.reviewed) <= alpha / 2
 
         totals = range(self.rows + 1)
         low = bisect_left(totals, True, key=is_enough)

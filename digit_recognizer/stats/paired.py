@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize, stats
-from statsmodels.stats.contingency_tables import mcnemar
-from statsmodels.stats.multitest import multipletests
+import scipy
 
-from . import ALPHA, MARGIN, Interval
+from ..core import MARGIN
+from . import ALPHA, Interval
+from .groups import design_effect, numbered
 
 # z(97.5%) + z(80%): an effect of this many standard errors is found 80% of the time.
 DETECTABLE_ERRORS = 2.80
@@ -43,11 +43,11 @@ class Comparison:
         return "equivalent" if -self.margin < low and high < self.margin else "inconclusive"
 
 
-def tango_interval(fixed: int, broken: int, rows: int, *, level: float = 0.95) -> Interval:
+def tango_interval(fixed: float, broken: float, rows: float, level: float = 0.95) -> Interval:
     """Tango's score interval for the difference of two paired proportions."""
-    z = stats.norm.ppf((1 + level) / 2)
+    z = scipy.special.ndtri((1 + level) / 2)
 
-    def lower_limit(b: int, c: int) -> float:
+    def lower_limit(b: float, c: float) -> float:
         # The score equation is multiplied through by its deviation, which can be zero.
         def excess(delta: float) -> float:
             linear = -b - c + (2 * rows - b + c) * delta
@@ -59,44 +59,70 @@ def tango_interval(fixed: int, broken: int, rows: int, *, level: float = 0.95) -
         if c == rows:
             return -1.0
         # The estimate itself is a root when no row, or every row, differs: stay just below it.
-        return float(optimize.brentq(excess, -1, (b - c - 1e-3) / rows, xtol=1e-14))
+        return float(scipy.optimize.brentq(excess, -1, (b - c - 1e-3) / rows, xtol=1e-14))
 
     return lower_limit(fixed, broken), -lower_limit(broken, fixed)
 
 
-def flips(correct_a: np.ndarray, correct_b: np.ndarray) -> tuple[int, int]:
-    """How many rows B fixed, and how many it broke."""
-    return int((correct_b & ~correct_a).sum()), int((correct_a & ~correct_b).sum())
+def flips(gains: np.ndarray) -> tuple[int, int]:
+    """How many rows B fixed, and how many it broke. A row counts by the share of seeds."""
+    return round(float(gains.clip(0).sum())), round(float(-gains.clip(None, 0).sum()))
+
+
+def sign_flip_p(sums: np.ndarray) -> float:
+    """The exact chance of so large a total, if each group's sum were as likely to be negated.
+
+    Where no sum is beyond ±1, that is McNemar's exact test.
+    """
+    chances = np.ones(1)  # of each total of the sums that come out positive
+    for size, count in zip(*np.unique(np.abs(sums[sums != 0]), return_counts=True), strict=True):
+        log_factorials = scipy.special.gammaln(np.arange(1, count + 2))
+        log_ways = log_factorials[-1] - log_factorials - log_factorials[::-1]
+        binomial = np.zeros(size * count + 1)
+        binomial[::size] = np.exp(log_ways - count * math.log(2))
+        chances = np.convolve(chances, binomial)
+    smaller_side = min(sums[sums > 0].sum(), -sums[sums < 0].sum())
+    return min(1.0, 2 * float(chances[: smaller_side + 1].sum()))
 
 
 def compare_predictions(
-    correct_a: np.ndarray, correct_b: np.ndarray, *, name: str = "", margin: float = MARGIN
+    correct_a: np.ndarray,
+    correct_b: np.ndarray,
+    groups: np.ndarray | None = None,
+    *,
+    name: str = "",
+    margin: float = MARGIN,
 ) -> Comparison:
-    """Exact McNemar on two boolean arrays: a verdict on these predictions, not on their recipes."""
-    rows = len(correct_a)
-    fixed, broken = flips(correct_a, correct_b)
-    p = float(mcnemar([[0, fixed], [broken, 0]], exact=True).pvalue)
+    """Of two boolean arrays: a verdict on these predictions, not on their recipes."""
+    rows, gains = len(correct_a), correct_b.astype(int) - correct_a
+    groups, (fixed, broken) = numbered(groups, rows), flips(gains)
+    p, effect = sign_flip_p(np.bincount(groups, gains).astype(int)), design_effect(gains, groups)
+    worth = fixed / effect, broken / effect, rows / effect
     return Comparison(
         name=name,
-        test="exact McNemar",
+        test="exact McNemar" + " by groups" * bool(np.bincount(groups, abs(gains)).max() > 1),
         rows=rows,
         fixed=fixed,
         broken=broken,
         difference=(fixed - broken) / rows,
-        interval=tango_interval(fixed, broken, rows),
-        interval_90=tango_interval(fixed, broken, rows, level=0.90),
+        interval=tango_interval(*worth),
+        interval_90=tango_interval(*worth, 0.90),
         unadjusted_p=p,
         p=p,
         # With few flips the normal formula promises too much, down to "0" for none at all:
         # the exact test needs 6 flips one way, and a mean of 8 gives those 80% of the time.
-        smallest_visible=max(DETECTABLE_ERRORS * math.sqrt(fixed + broken), 8) / rows,
+        smallest_visible=max(DETECTABLE_ERRORS * math.sqrt(worth[0] + worth[1]), 8) / worth[2],
         margin=margin,
     )
 
 
+def holm_p(raw: Sequence[float]) -> list[float]:
+    order = np.argsort(raw)
+    stepped = np.maximum.accumulate(np.sort(raw) * np.arange(len(raw), 0, -1))
+    return stepped.clip(0, 1)[order.argsort()].tolist()
+
+
 def holm(comparisons: Sequence[Comparison]) -> list[Comparison]:
     """The same comparisons, with p adjusted for their being made together."""
-    if not comparisons:
-        return []
-    adjusted = multipletests([c.unadjusted_p for c in comparisons], method="holm")[1]
-    return [replace(c, p=float(p)) for c, p in zip(comparisons, adjusted, strict=True)]
+    adjusted = holm_p([comparison.unadjusted_p for comparison in comparisons])
+    return [replace(c, p=p) for c, p in zip(comparisons, adjusted, strict=True)]

@@ -1,0 +1,1 @@
+"""From runs and data to results. Judging needs no torch."""

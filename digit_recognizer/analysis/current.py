@@ -1,0 +1,70 @@
+"""A run's data as its files are now: moved, relabelled, or with another test file."""
+
+import contextlib
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..core import ARTIFACTS
+from ..core.errors import UserError
+from ..core.progress import note
+from ..core.task import Task
+from ..datasets.discovery import find_files
+from ..datasets.loading import load
+from ..store.run import Run
+
+_OF_THE_TEST = "test_images test_ids test_groups header answers form_note source stamp".split()  # noqa: SIM905
+
+
+def _moved(run: Run) -> Path | None:
+    """Where the data would be if the whole project was renamed or copied, with the run in it."""
+    source, here = Path(run.task.source), run.folder.resolve().parent.parent
+    for project in source.parents:
+        place = here / source.relative_to(project)
+        if place.exists() and (not source.exists() or (project / ARTIFACTS).exists()):
+            return place if place != source else None
+    return None
+
+
+def _read(own: Task, place: Path) -> Task | None:
+    """None if the files are gone. They are not read again if they are untouched."""
+    try:
+        files = find_files(place)
+    except UserError:
+        return None
+    if place.is_file() and not files.test:  # given alone, it may have a test file beside it
+        with contextlib.suppress(UserError):
+            if (beside := find_files(place.parent)).train == files.train:
+                place, files = place.parent, beside
+    if files.stamp == own.stamp:
+        return replace(own, source=str(place)) if str(place) != own.source else own
+    return load(place, **json.loads(own.reading))
+
+
+def _with_its_test(run: Run, now: Task) -> Task:
+    own = run.task
+    if now.train_images is own.train_images:
+        return now
+    if now.shape != own.shape or np.isin(own.train_keys, now.train_keys).mean() < 0.5:
+        raise UserError(
+            f"{now.source} does not hold the data that {run.name} was trained on, so its "
+            "predictions would be for other images. Train again, or give --data the original files."
+        )
+    if len(now.test_ids) and now.test_digest != own.test_digest:
+        note(f"Taking the test rows now in {now.source}, which {run.name} was not trained with.")
+    return replace(own, **{n: getattr(now, n) for n in _OF_THE_TEST}) if len(now.test_ids) else own
+
+
+def current_task(run: Run, given: Task | None = None) -> Task:
+    """The run's training rows, with today's test rows, sample submission and answer key."""
+    if given or not Path(run.task.source).is_absolute():
+        return _with_its_test(run, given or run.task)
+    if place := _moved(run):
+        try:
+            if now := _read(run.task, place):
+                return _with_its_test(run, now)
+        except UserError as error:  # the run may as well be a guest in another project
+            note(f"{place} is passed over. {error}")
+    return _with_its_test(run, _read(run.task, Path(run.task.source)) or run.task)

@@ -1,0 +1,89 @@
+"""Where a submission may go. Unasked, it replaces only one that was written for the same data."""
+
+import contextlib
+import hashlib
+import itertools
+from pathlib import Path
+
+from ..core import ARTIFACTS
+from ..core.errors import UserError
+from ..core.files import read_json, write_json
+from ..core.progress import note
+from ..core.task import Task
+from ..datasets.discovery import find_files
+from ..datasets.practice import PRACTICE
+from ..store.run import Run
+from ..store.workspace import all_runs
+
+_WRITTEN = ARTIFACTS / ".written.json"  # it outlasts the runs
+
+
+def kept_copy(run: Run, content: bytes) -> Path:
+    """Where a run keeps a submission: under its digest, so that a file can be traced to its run."""
+    return run.folder / "submissions" / f"{_digest(content)}.csv"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _marks(task: Task) -> list[str]:
+    return ["practice"] if task.source in PRACTICE else [task.images_digest, task.test_digest]
+
+
+def record_written(content: bytes, task: Task) -> None:
+    write_json(_WRITTEN, read_json(_WRITTEN) | {_digest(content): _marks(task)})
+
+
+def _is_ours(content: bytes, task: Task, run: Run | None) -> bool:
+    """Real data may take the place of the demo's answers, but never the other way round."""
+    marks = []
+    with contextlib.suppress(UserError):
+        marks = read_json(_WRITTEN).get(_digest(content), [])
+        makers = (r for r in [run, *all_runs()] if r and kept_copy(r, content).exists())
+        marks = marks or [mark for maker in makers for mark in _marks(maker.task)]
+    return bool({"practice", *_marks(task)} & set(marks))
+
+
+def _is_input(path: Path, task: Task) -> bool:
+    try:
+        files = vars(find_files(Path(task.source))).values()
+    except UserError:  # practice data, or files that have gone
+        return False
+    # A file inside a zip has the zip's path before its own.
+    return any(Path(str(file)).resolve().is_relative_to(path.resolve()) for file in files if file)
+
+
+def choose_output(
+    asked: str | Path | None,
+    default: str,
+    task: Task,
+    *,
+    overwrite: bool,
+    run: Run | None = None,
+    content: bytes = b"",
+) -> Path:
+    """A path that was asked for is refused if it is taken. The default gives way to another."""
+
+    def is_free(path: Path) -> bool:
+        if not path.exists():
+            return True
+        if not path.is_file() or _is_input(path, task):
+            return False
+        with contextlib.suppress(OSError):
+            there = path.read_bytes()
+            return overwrite or there in (b"", content) or _is_ours(there, task, run)
+        return False
+
+    path = Path(default if asked is None else asked)
+    if is_free(path):
+        return path
+    taken = f"{path} is there already, and is no submission that was written here for this data"
+    if asked is None:
+        others = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+        path = next(filter(is_free, others))
+        note(f"{taken}. It is left as it is, and this one is {path}; --overwrite would replace it.")
+        return path
+    if not path.is_file() or _is_input(path, task):
+        raise UserError(f"{path} is part of the data, or a folder. Give another --output.")
+    raise UserError(f"{taken}. Give another --output, or add --overwrite to replace it.")

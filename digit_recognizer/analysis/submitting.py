@@ -1,0 +1,116 @@
+"""A run's answers for the test rows: as a submission, as a score, and as probabilities."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..core import Result
+from ..core.errors import UserError
+from ..core.files import write_atomically, write_json
+from ..core.progress import note
+from ..core.task import Task
+from ..datasets.grouping import overlap_of, require_honest_test
+from ..datasets.submissions import Answers, check_submission
+from ..datasets.text import csv_bytes
+from ..engine.inference import Predictor
+from ..stats.accuracy import Accuracy
+from .current import current_task
+from .outputs import choose_output, kept_copy, record_written
+
+
+@dataclass(frozen=True, repr=False)
+class Submission(Result):
+    path: Path | None  # None where it was only scored
+    run: str
+    rows: int
+    members: int
+    tta: bool
+    reason: str  # why with TTA, or why without
+    test_accuracy: Accuracy | None
+    form_note: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Written(Result):
+    """Files, by what each is. One that could not be written is None."""
+
+    files: dict[str, Path | list[Path] | None]
+
+
+@dataclass(frozen=True)
+class Submitter:
+    predictor: Predictor
+    given: Task | None = None
+    is_strict: bool = True  # or else a run whose folder holds other data now uses its own copy
+    _predicted: dict[bool, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def task(self) -> Task:
+        try:
+            return current_task(self.predictor.run, self.given)
+        except UserError:
+            if self.given or self.is_strict:
+                raise
+            return self.predictor.run.task
+
+    def _probabilities(self, tta: bool) -> np.ndarray:
+        if tta not in self._predicted:
+            self._predicted[tta] = self.predictor.test_probabilities(self.task, tta=tta)
+        return self._predicted[tta]
+
+    def answers(self, tta: bool) -> Answers:
+        """Ids and labels go out exactly as they came in, since Kaggle matches them by spelling."""
+        require_honest_test(task := self.task)
+        labels = task.names(task.metric.decide(self._probabilities(tta)))
+        return Answers("The submission", task.header, task.test_ids, labels)
+
+    def score(self, tta: bool, reason: str, path: Path | None = None) -> Submission:
+        """With its accuracy, where there is an answer key and the test rows are unseen."""
+        task, run, accuracy = self.task, self.predictor.run, None
+        if task.answers is not None and not (overlap := overlap_of(task)).trains_on_test:
+            try:
+                correct = task.metric.score(task.answers, self.answers(tta).labels)
+                accuracy = Accuracy.of(correct, overlap.groups)
+            except UserError as error:  # TTA needs a device, and perhaps a model that was not given
+                note(f"The test accuracy is left out. {error}")
+        sizes = len(task.test_ids), len(run.all_members)
+        return Submission(path, run.name, *sizes, tta, reason, accuracy, task.form_note)
+
+    def write(
+        self, tta: bool, reason: str, asked: str | Path | None, default: str, *, overwrite: bool
+    ) -> Submission:
+        run, answers = self.predictor.run, self.answers(tta)
+        check_submission(answers, self.task)
+        content = answers.content
+        path = choose_output(
+            asked, default, self.task, overwrite=overwrite, run=run, content=content
+        )
+        write_atomically(path, content)
+        try:
+            record_written(content, self.task)
+            copy = write_atomically(kept_copy(run, content), content)
+            if not copy.with_suffix(".json").exists():
+                write_json(copy.with_suffix(".json"), {"members": len(run.all_members), "tta": tta})
+        except UserError as error:
+            note(f"No copy is kept in the run. {error}")
+        return self.score(tta, reason, path)
+
+    def export(self, tta: bool) -> Written:
+        """Both are with TTA or both without: a stacker must meet in the test what it learnt."""
+        run, task = self.predictor.run, self.task
+
+        def write(name: str, columns: dict[str, np.ndarray], probabilities: np.ndarray) -> Path:
+            columns |= {f"p_{c}": p for c, p in zip(run.classes, probabilities.T, strict=True)}
+            return write_atomically(run.folder / f"{name}_probabilities.csv", csv_bytes(columns))
+
+        rows = {
+            "id": np.arange(len(run.labels)) + 1,
+            "fold": run.folds,
+            "label": task.names(run.labels),
+        }
+        paths = [write("oof", rows, run.oof_by_seed(tta=tta).mean(0))]
+        if len(task.test_ids):
+            paths.append(write("test", {"id": task.test_ids}, self._probabilities(tta)))
+        return Written({"exports": paths})

@@ -1,0 +1,68 @@
+"""The labels that a cross-validation doubts, and the sample that a person reviews."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from ..core.files import write_atomically
+from ..datasets.text import csv_bytes, spreadsheet_text
+from ..stats.labels import rank_labels
+from .evaluation import Evaluation
+
+REVIEWED_SUSPECTS = 100
+REVIEWED_AT_RANDOM = 200
+
+
+@dataclass(frozen=True)
+class Suspect:
+    row: int  # from 1, as in every file and message
+    label: str
+    suggested: str
+    label_probability: float
+    suggested_probability: float
+    seeds_agreeing: int  # with the suggestion
+
+
+def suspect_rows(evaluation: Evaluation) -> np.ndarray:
+    """Every row whose out-of-fold prediction is not its label, the most doubtful first."""
+    run = evaluation.run
+    ranked = rank_labels(run.labels, evaluation.calibrated)
+    return ranked[(run.oof.argmax(1) != run.labels)[ranked]]
+
+
+def find_suspects(evaluation: Evaluation) -> list[Suspect]:
+    run, rows = evaluation.run, suspect_rows(evaluation)
+    classes, suggested = run.classes, run.oof[rows].argmax(1)
+    agreeing = (run.oof_by_seed()[:, rows].argmax(2) == suggested).sum(0)
+    suspects = []
+    for row, other, seeds in zip(rows.tolist(), suggested, agreeing.tolist(), strict=True):
+        label = run.labels[row]
+        p_label, p_other = evaluation.calibrated[row, [label, other]].tolist()
+        suspects.append(Suspect(row + 1, classes[label], classes[other], p_label, p_other, seeds))
+    return suspects
+
+
+def write_suspects(evaluation: Evaluation) -> Path:
+    """For a person's spreadsheet, so labels are marked as text."""
+    suspects = find_suspects(evaluation)
+    columns = {f.name: [vars(s)[f.name] for s in suspects] for f in fields(Suspect)}
+    columns |= {name: list(map(spreadsheet_text, columns[name])) for name in ("label", "suggested")}
+    columns |= {n: [f"{p:.6g}" for p in columns[n]] for n in columns if n.endswith("probability")}
+    content = csv_bytes({"rank": range(1, len(suspects) + 1)} | columns)
+    return write_atomically(evaluation.run.folder / "suspects.csv", content)
+
+
+def review_queue(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to review, and which of them are suspects.
+
+    They are shuffled together, so that the order tells the reviewer nothing, and a review that
+    stops early is still a random sample of each group.
+    """
+    run, suspects = evaluation.run, suspect_rows(evaluation)[:REVIEWED_SUSPECTS]
+    # RandomState's stream is frozen: a report that is written again resumes the same review.
+    random = np.random.RandomState(int(run.fingerprint[:8], 16))
+    shuffled = random.permutation(len(run.labels))
+    sample = shuffled[~np.isin(shuffled, suspects)][:REVIEWED_AT_RANDOM]
+    rows = random.permutation(np.hstack([np.sort(suspects), sample]))
+    return rows, np.isin(rows, suspects)

@@ -1,0 +1,243 @@
+"""The `digits` command. `dr` loads the library on first use, so --help loads none of it."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+import digit_recognizer as dr
+
+from ..core.errors import UserError
+from . import flags
+from .command import Stage
+
+
+class _InOrderOfUse(click.Group):
+    command_class = Stage
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrderOfUse,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="digit-recognizer")
+def digits() -> None:
+    """From Kaggle's train.csv to an honest submission. Try: digits run --data demo"""
+
+
+def show(result: Any, *, draw: bool = False) -> dict:
+    if text := str(result):
+        print(text)
+    return dr.as_json(result) | ({"figures": dr.draw(result)} if draw else {})
+
+
+def _loaded(given: dict, default: str | None = "data") -> dict:
+    """The flags, with those that say what to read replaced by the data that was read."""
+    reading, source = {name: given.pop(name) for name in flags.READING}, given["data"] or default
+    return given | {"data": source and dr.load(source, **reading)}
+
+
+def _training(given: dict, *, sweep: bool = False) -> Any:
+    given = _loaded(given)
+    given["settings"] += [(key, v) for key in ("epochs", "patience") for v in given.pop(key, ())]
+    training = dr.prepare(**given)
+    if len(training.plans) > 1 and not sweep:
+        raise UserError("A setting has several values. Sweeps are for `digits train-cv`.")
+    return training
+
+
+def _assess(run: Any, **given: Any) -> dict:
+    results = dr.assess(run, **given)
+    found = show(next(results), draw=True)
+    if not given.get("review"):
+        print("The noise rate is not identified without the blind review in the report.")
+    for result in results:
+        found |= show(result)
+    return found
+
+
+@digits.command("run")
+@flags.training
+@flags.cross_validation
+@flags.output("submission_cv.csv")
+@flags.judged_tta
+@flags.margin
+def run_all(**given: Any) -> dict:
+    """Do it all: config, data, eda, train-cv, and evaluate-cv with the submission."""
+    judging = {name: given.pop(name) for name in ("output", "overwrite", "tta", "margin")}
+    training = _training(given)
+    if has_test := len(training.task.test_ids) > 0:
+        dr.check_output(training.task, judging["output"], overwrite=judging["overwrite"])
+    print("== config")
+    if training.cluster:
+        print(f"Training will use: the Ray cluster at {training.cluster}")
+        judging["device"] = "cpu"
+    else:
+        show(dr.check_device(training.device))
+        judging |= {"device": training.device, "jobs": training.requested_jobs}
+    print("\n== data")
+    show(dr.preview(training), draw=True)
+    print("\n== eda")
+    show(dr.explore(training.task), draw=True)
+    print("\n== train-cv")
+    run = dr.train(training).best
+    print("\n== evaluate-cv")
+    found = _assess(run, submit=has_test, data=training.task, **judging)
+    if not has_test:
+        print("No test file was read, so no submission was written. `digits predict` writes one")
+        print("once there is a test.csv beside the training file.")
+    return found
+
+
+@digits.command()
+def config() -> dict:
+    """Say which device will train, and why."""
+    return show(dr.check_device())
+
+
+@digits.command()
+@flags.data
+@flags.recipe
+def data(**given: Any) -> dict:
+    """Load and check the data, and preview the augmentation."""
+    return show(dr.preview(_training(given, sweep=True)), draw=True)
+
+
+@digits.command()
+@flags.data
+def eda(**given: Any) -> dict:
+    """Explore the data: balance, pixel statistics, anomalies."""
+    print(task := _loaded(given)["data"])
+    return show(dr.explore(task), draw=True)
+
+
+@digits.command()
+@flags.training
+@click.option("--all-rows", is_flag=True, help="Hold no rows out, and keep the last epoch.")
+@flags.estimate_only
+def train(all_rows: bool, estimate_only: bool, **given: Any) -> dict:
+    """Train one model on a stratified 90/10 split."""
+    training = _training(given | {"kind": "all-rows" if all_rows else "split"})
+    if estimate_only:
+        return show(dr.estimate(training))
+    found = show(dr.train(training), draw=True)
+    if len(training.task.test_ids):
+        print("Next: predict.py (or `digits predict`) writes the submission.")
+    return found
+
+
+@digits.command()
+@click.argument("images", nargs=-1, metavar="[IMAGE]...")
+@click.option("--tta", is_flag=True, help="Average over slightly moved copies of each image.")
+@flags.output("submission.csv")
+@flags.trained_run
+def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | list[dict]:
+    """Write a submission from any finished run, or label the pictures and folders named."""
+    if not images:
+        return show(dr.write_submission(run, given.pop("output"), **_loaded(given, None)))
+    for name in ("output", "overwrite", "data", *flags.READING):
+        if given.pop(name):
+            raise UserError(
+                f"--{name.replace('_', '-')} is for the submission, and has no effect on "
+                f"{images[0]}. Drop it; --json gives the labels in a form to save."
+            )
+    readings = dr.read_handwriting(run, images, **given)
+    errors = "\n".join(reading.error for reading in readings if reading.error)
+    print(str(readings).removesuffix(errors).rstrip("\n"))
+    dr.draw(readings)
+    if errors:
+        raise UserError(errors, result=dr.as_json(readings))
+    return dr.as_json(readings)
+
+
+@digits.command()
+@flags.training
+@flags.cross_validation
+@flags.estimate_only
+@flags.margin
+def train_cv(estimate_only: bool, margin: float, **given: Any) -> dict:
+    """Cross-validate: a member for each fold and seed. The same command resumes.
+
+    Repeat a setting (--set lr=0.01 --set lr=0.02), --epochs, --recipe or --model to sweep: each
+    combination is trained, and then judged against the first.
+    """
+    training = _training(given, sweep=True)
+    if estimate_only:
+        return show(dr.estimate(training))
+    found = show(dr.train(training, margin=margin), draw=len(training.plans) > 1)
+    print("Next: evaluate_cv.py (or `digits evaluate-cv`) judges it.")
+    return found
+
+
+@digits.command()
+@click.option("--write-submission", is_flag=True, help="Average all members into a submission.")
+@flags.output("submission_cv.csv")
+@flags.judged_tta
+@click.option("--export", is_flag=True, help="Write OOF and test probabilities as CSV.")
+@click.option("--review", metavar="FILE", help="The CSV saved by the report's blind label review.")
+@flags.margin
+@flags.trained_run
+def evaluate_cv(write_submission: bool, **given: Any) -> dict:
+    """Judge a cross-validation: accuracy, TTA, ensembling, errors, labels."""
+    return _assess(submit=write_submission or given["output"] is not None, **_loaded(given, None))
+
+
+@digits.command()
+def recipes() -> list[dict]:
+    """List the recipes, with their size on MNIST and their purpose."""
+    return show(dr.recipes())["recipes"]
+
+
+@digits.command()
+@click.argument("names", nargs=-1, metavar="[A B…]")
+@click.option("--truth", metavar="FILE", help="An answer key, to judge submission files by.")
+@flags.margin
+@flags.data
+def compare(names: tuple[str, ...], **given: Any) -> dict:
+    """Is my improvement real? Judge each later run or file against the first.
+
+    With no names, rank the finished runs. --data only supplies the images of submission files.
+    """
+    return show(dr.compare(*names, **_loaded(given, None)), draw=True)
+
+
+@digits.command()
+@click.argument("names", nargs=-1, required=True, metavar="A B…")
+@click.option("--run", metavar="NAME", help="[default: named after its parts]")
+@flags.margin
+def blend(names: tuple[str, ...], run: str | None, margin: float) -> dict:
+    """Average runs on the same folds into a run, and judge it against each."""
+    blended = dr.blend(*names, run=run)
+    found = show(dr.compare_parts(blended, margin=margin), draw=True)
+    print(f"Next: digits evaluate-cv --write-submission --run {shlex.quote(blended.name)}")
+    return dr.as_json(blended) | found
+
+
+@digits.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("-m", "--message", metavar="TEXT", help="Shown on Kaggle.  [default: the run's name]")
+@flags.submitted_data
+@click.option("--run", metavar="NAME", help="The run that wrote it, if not under artifacts/.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0),
+    default=600,
+    show_default=True,
+    help="Seconds to wait for the score. The same command waits on, without uploading.",
+)
+@click.option(
+    "--public-share",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="The fraction of the test rows that the public leaderboard scores, if you know it.",
+)
+@click.option("--again", is_flag=True, help="Spend a submission on answers that were sent before.")
+def submit(competition: str | None, **given: Any) -> dict:
+    """Check a submission, upload it to Kaggle and wait for its score."""
+    # Unless there is something to download, --competition only says where to submit.
+    given["competition"] = competition if given["data"] == "kaggle" else None
+    default = "data" if any(given[name] for name in flags.READING) else None
+    return show(dr.submit(competition=competition, **_loaded(given, default)))

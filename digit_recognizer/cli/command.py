@@ -1,0 +1,55 @@
+"""What every command does alike: --json, messages and exit status."""
+
+import atexit
+import contextlib
+import gc
+import io
+import json
+import sys
+from typing import Any
+
+import click
+
+from ..core.errors import UserError
+from ..kaggle import KaggleError
+
+
+class Stage(click.Command):
+    """Its function prints the result in words, and returns it as a JSON value."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.context_settings["help_option_names"] = ["-h", "--help"]
+        help_text = "Print the result as one JSON value; all else goes to stderr."
+        self.params.append(click.Option(["--json", "as_json"], is_flag=True, help=help_text))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        given = [word.partition("=")[0] for word in args]
+        for option in self.params:
+            if not option.multiple and sum(map(given.count, option.opts)) > 1:
+                click.echo(f"{option.opts[-1]} is given more than once; the last counts.", err=True)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> None:
+        as_json = ctx.params.pop("as_json")
+        # Importing torch and matplotlib makes a million lasting objects. Searching them for
+        # cycles, again and again and once more at exit, would take a fifth of a short command.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace", line_buffering=True)
+        try:
+            with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+                result = super().invoke(ctx)
+        except UserError as error:
+            if as_json and error.result:
+                click.echo(json.dumps(error.result, allow_nan=False))
+            click.echo(str(error), err=True)
+            ctx.exit(2)
+        except KaggleError as error:
+            raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt:
+            click.echo("\nStopped. Finished work is kept: the same command goes on.", err=True)
+            ctx.exit(1)
+        if as_json:
+            click.echo(json.dumps(result, allow_nan=False))

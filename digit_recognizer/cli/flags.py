@@ -1,0 +1,106 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import click
+from click import option
+
+from ..core import MARGIN
+from ..kaggle import DEFAULT_COMPETITION
+
+Decorator = Callable[[Any], Any]
+READING = ("shape", "transpose", "label_column", "group", "competition")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda function: reduce(lambda inner, outer: outer(inner), decorators[::-1], function)
+
+
+def _data(
+    help_text: str, competition_help: str = f"For --data kaggle.  [default: {DEFAULT_COMPETITION}]"
+) -> Decorator:
+    return together(
+        option("--data", metavar="X", help=help_text),
+        option("--competition", metavar="SLUG", help=competition_help),
+        option("--shape", metavar="SIZE", help="Unless a grey square: HxW, CxHxW or HxWxC."),
+        option("--transpose", is_flag=True, help="The images are stored column by column."),
+        option("--label-column", metavar="NAME", help="A name, or `first` or `last`."),
+        option(
+            "--group", metavar="COLUMN", help="Keep each writer or patient in one fold; or none."
+        ),
+    )
+
+
+def _pairs(context: click.Context, _: click.Parameter, texts: list[str]) -> list[tuple[str, str]]:
+    for text in texts:
+        if "=" not in text:
+            raise click.BadParameter(f"{text}: write KEY=VALUE, such as --set lr=0.01.")
+    return [text.partition("=")[::2] for text in texts]
+
+
+data = _data("A folder, file or zip; or demo, mnist or kaggle.  [default: data/]")
+submitted_data = _data(
+    "What to check the file against.  [default: its run's data, or data/]",
+    f"Where to submit.  [default: where the data came from, or {DEFAULT_COMPETITION}]",
+)
+_RECIPE = "`digits recipes` lists them.  [default: standard; quick on the demo]"
+recipe = together(
+    option("--recipe", "recipes", multiple=True, metavar="NAME", help=_RECIPE),
+    option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_pairs,
+        help="Change a setting.",
+    ),
+)
+hardware = together(
+    option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps."),
+    option("--jobs", type=click.IntRange(1), help="Members at once.  [default: fastest]"),
+)
+training = together(
+    data,
+    recipe,
+    option("--epochs", type=int, multiple=True, help="Schedules scale with it."),
+    option("--patience", type=int, multiple=True, help="Epochs without gain to allow."),
+    option("--model", multiple=True, metavar="FILE:NAME", help="Your network, as my_net.py:build."),
+    option("--seed", default=0, show_default=True, help="The base of all members' seeds."),
+    option("--run", metavar="NAME", help="[default: named after the settings]"),
+    hardware,
+    option("--cluster", metavar="ADDRESS", help="Train on this Ray cluster."),
+)
+cross_validation = together(
+    option("--folds", default=5, show_default=True),
+    option("--seeds", default=2, show_default=True, help="Members for each fold."),
+)
+estimate_only = option("--estimate-only", is_flag=True, help="Only predict the time.")
+trained_run = together(
+    option("--run", metavar="NAME", help="A name or folder.  [default: the last trained]"),
+    _data("Where the run's data is now. Seldom needed: a run remembers it."),
+    option("--model", multiple=True, metavar="FILE:NAME", help="The run's own network."),
+    hardware,
+)
+judged_tta = option(
+    "--tta/--no-tta", default=None, help="Overrule the verdict on TTA for the submission."
+)
+margin = option(
+    "--margin",
+    type=click.FloatRange(0, 100, min_open=True),
+    default=100 * MARGIN,
+    callback=lambda _context, _option, points: points / 100,
+    show_default=True,
+    help="In percentage points. A difference that is not significant is `equivalent` if its 90% "
+    "interval lies within this. It changes no `better` or `worse`.",
+)
+
+
+def output(default: str) -> Decorator:
+    return together(
+        option("--output", metavar="FILE", help=f"The submission.  [default: {default}]"),
+        option(
+            "--overwrite", is_flag=True, help="Replace it even if it was not written for this data."
+        ),
+    )

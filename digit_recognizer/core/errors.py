@@ -1,0 +1,13 @@
+"""Exceptions that mean "fix your input", as opposed to a bug."""
+
+
+class UserError(Exception):
+    """Its message names the file, the place, the cause and the fix. Commands exit with status 2."""
+
+    def __init__(self, message: str, result: object = None) -> None:
+        super().__init__(message)
+        self.result = result  # as JSON, where a part of the work succeeded
+
+
+class DivergedError(UserError):
+    """A training whose loss is no longer a number."""

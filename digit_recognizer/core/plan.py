@@ -1,0 +1,149 @@
+"""What to train: a recipe, a kind of split, and seeds."""
+
+import itertools
+import json
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .errors import UserError
+from .named_recipes import BLENDS, named_recipe, origin
+from .recipe import Recipe
+from .split import TENTH
+from .task import digest
+
+Kind = Literal["cv", "split", "all-rows"]
+MOST_MEMBERS = 1_000
+
+
+class MemberId(NamedTuple):
+    fold: int
+    repeat: int  # which of the run's seeds
+
+    def __str__(self) -> str:
+        return f"fold{self.fold}-seed{self.repeat}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe  # of a blend, only the name counts
+    kind: Kind = "cv"
+    folds: int = 5
+    seed: int = 0
+    # More seeds extend a run; they do not make another one.
+    seeds: int = field(default=2, compare=False)
+    parts: tuple["Plan", ...] = ()
+
+    def __post_init__(self) -> None:
+        least = {"folds": 2 if self.kind == "cv" else 1, "seeds": 1, "seed": 0}
+        for flag, low in least.items():
+            if getattr(self, flag) < low:
+                raise UserError(f"--{flag} {getattr(self, flag)}: give at least {low}.")
+        if self.folds * self.seeds > MOST_MEMBERS:
+            raise UserError(f"Folds × seeds may be {MOST_MEMBERS:,} at most. Give fewer.")
+        if self.kind == "all-rows" and self.recipe.needs_validation:
+            raise UserError(
+                "--patience and schedule=plateau need rows to watch, and --all-rows leaves none. "
+                "Drop --all-rows, or give --patience 0 and another schedule."
+            )
+        if self.parts and self.kind != "cv":
+            raise UserError(
+                f"{self.recipe.name} is a blend of cross-validations: use `digits train-cv` or "
+                f"`digits run`. For one model, give --recipe {self.parts[0].recipe.name}."
+            )
+
+    @property
+    def members(self) -> list[MemberId]:
+        return [MemberId(f, r) for r in range(self.seeds) for f in range(self.folds)]
+
+    @property
+    def dealt(self) -> int:
+        """Into how many folds the rows are dealt."""
+        return self.folds if self.kind == "cv" else TENTH
+
+    def holding_out(self, folds: np.ndarray) -> np.ndarray:
+        """The dealt folds, with -1 for those that no member holds out."""
+        return np.where((folds < self.folds) & (self.kind != "all-rows"), folds, -1)
+
+    @property
+    def trained(self) -> list["Plan"]:
+        """The plans that have members of their own."""
+        return [plan for part in self.parts for plan in part.trained] or [self]
+
+    @property
+    def origin(self) -> tuple[str, dict]:
+        return origin(self.recipe, [part.recipe for part in self.parts])
+
+    def with_seeds(self, seeds: int) -> "Plan":
+        return replace(self, seeds=seeds, parts=tuple(p.with_seeds(seeds) for p in self.parts))
+
+    def seed_of(self, member: MemberId) -> int:
+        return int(np.random.SeedSequence([self.seed, *member]).generate_state(1)[0])
+
+    def identity(self, data: Mapping[str, str], *within: object) -> str:
+        """Of the run on that data or, given its split and a member, of that one job."""
+        recipes = [plan.recipe.identity for plan in self.trained]
+        return digest(recipes, self.kind, self.folds, self.seed, sorted(data.items()), *within)
+
+    def command(self, source: str, read_with: str, name: str) -> str:
+        """The command that trains, or resumes, this plan; Python, if its model has no file."""
+        base, changes = self.origin
+        model = self.recipe.model.rpartition("@")[0]
+        split = {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
+        options = {"recipe": base, **split, "seed": self.seed, "run": name}
+        reading = {key: value for key, value in json.loads(read_with).items() if value}
+        if model and ":" not in model:
+
+            def keywords(values: dict) -> str:
+                return "".join(f", {key}={value!r}" for key, value in values.items())
+
+            data = f"dr.load({source!r}{keywords(reading)})"
+            return f"dr.cross_validate({data}, model={model}{keywords(options | changes)})"
+        words = ["digits", "train-cv" if self.kind == "cv" else "train"]
+        flags = {"data": source, **reading, **options, "model": model}
+        for flag, value in (flags | {"all_rows": self.kind == "all-rows"}).items():
+            if value is not False and value != "":
+                words += ["--" + flag.replace("_", "-")] + [str(value)] * (value is not True)
+        words += [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
+        return shlex.join(words)
+
+
+def setting_name(typed: str) -> str:
+    return typed.strip().lower().replace("-", "_")
+
+
+def plans_for(
+    base: Plan,
+    recipes: Sequence[str | Recipe],
+    settings: Iterable[tuple[str, object]] = (),
+    models: Sequence[str] = (),
+) -> list[Plan]:
+    """A plan like `base` for each combination, where a recipe, model or setting is repeated."""
+    values: dict[str, list[object]] = {}
+    for key, value in settings:
+        values.setdefault(setting_name(key), []).append(value)
+    if models and "layers" in values:
+        raise UserError("--model replaces the setting `layers`. Give one of the two.")
+
+    def plan(name: str | Recipe, model: str, changes: dict[str, object], seed: int) -> Plan:
+        if isinstance(name, Recipe) or name not in BLENDS:
+            recipe = name if isinstance(name, Recipe) else named_recipe(name)
+            return replace(base, recipe=recipe.with_model(model).changed(changes), seed=seed)
+        if model:
+            raise UserError(
+                f"{name} is a blend of {', '.join(BLENDS[name])}, so it takes no --model. "
+                "Name one of those."
+            )
+        # The parts' seeds count up from the blend's, so that they err apart.
+        parts = (plan(part, "", changes, seed + i) for i, part in enumerate(BLENDS[name]))
+        return replace(base, recipe=Recipe(name=name), parts=tuple(parts))
+
+    plans = [
+        plan(name, model, dict(zip(values, chosen, strict=True)), base.seed)
+        for name, model in itertools.product(recipes, models or [""])
+        for chosen in itertools.product(*values.values())
+    ]
+    return list(dict.fromkeys(plans))

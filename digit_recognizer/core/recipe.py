@@ -1,0 +1,175 @@
+"""Recipes: everything about one training, as a value."""
+
+import difflib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from .errors import UserError
+from .layers import parse_layers
+
+
+def _number(default: float, low: float, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+def _choice(*options: str) -> Any:
+    return field(default=options[0], metadata={"options": options})
+
+
+@dataclass(frozen=True)
+class Network:
+    layers: str = "32,32,pool,64,64,pool,128,128,avg,dense128,drop0.3"
+    model: str = ""  # a user's own network, as name@source-hash, in place of `layers`
+    block: str = _choice("bn-relu", "bn-silu", "relu-bn", "relu", "sigmoid")
+    engine: str = _choice("torch", "numpy")
+    size: int = _number(0, 0, 128)
+    crop: float = _number(0.0, 0, 0.5)
+    standardise: str = _choice("dataset", "image", "both", "none")
+    init: str = _choice("torch", "glorot", "he")
+    identity_init: bool = False
+    bn_momentum: float = _number(0.1, 1e-4, 1)
+    bn_rows: int = _number(0, 0)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    rotate: float = _number(10.0, 0, 180)
+    zoom: float = _number(0.1, 0, 0.9)
+    shift: float = _number(0.1, 0, 0.5)
+    shear: float = _number(0.0, 0, 0.9)
+    elastic: float = _number(0.0, 0, 0.5)
+    gamma: float = _number(1.0, 1, 10)
+    originals: float = _number(0.0, 0, 1)
+    tta: str = _choice("affine", "shifts")
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    optimizer: str = _choice("adamw", "muon", "adam", "sgd")
+    lr: float = _number(0.003, 0)
+    muon_lr: float = _number(0.05, 0)
+    momentum: float = _number(0.9, 0, 0.999)
+    beta2: float = _number(0.999, 0, 0.999999)
+    weight_decay: float = _number(0.0001, 0)
+    label_smoothing: float = _number(0.05, 0, 0.9)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int = _number(30, 1, 10_000)
+    min_steps: int = _number(0, 0, 1_000_000)
+    batch_size: int = _number(128, 2, 65_536)
+    focus: float = _number(0.0, 0, 0.99)
+    focus_tries: int = _number(0, 0, 100)
+    schedule: str = _choice("onecycle", "constant", "exponential", "plateau")
+    warmup: float = _number(0.3, 0, 0.9)
+    anneal: str = _choice("cos", "linear")
+    cycle_momentum: bool = True
+    lr_floor: float = _number(0.01, 1e-9, 1)
+    plateau_on: str = _choice("loss", "accuracy")
+    plateau_epochs: int = _number(2, 1)
+    validate: bool = False
+    patience: int = _number(0, 0)
+    keep: str = _choice("best", "last")
+    average: float = _number(0.0, 0, 1)
+
+
+@dataclass(frozen=True)
+class Recipe(Augmentation, Optimiser, Schedule, Network):
+    """docs/recipes.md explains each setting.
+
+    A default never changes, and a new setting's default is the behaviour without it: that is how
+    stored runs keep their meaning and their names.
+    """
+
+    name: str = field(default="custom", compare=False)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, rule = getattr(self, setting.name), setting.metadata
+            low, high = rule.get("range", (None, None))
+            if low is not None and not (low <= value <= high and math.isfinite(value)):
+                allowed = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+                raise UserError(f"{setting.name}={value}: give a number {allowed}.")
+            if "options" in rule and value not in rule["options"]:
+                raise UserError(f"{setting.name}={value}: give {' or '.join(rule['options'])}.")
+        layers = parse_layers(self.layers)
+        if self.engine == "numpy" and not (
+            all(layer.kind == "dense" or layer.flags == "v" for layer in layers)
+            and self.block in ("relu", "sigmoid")
+            and self.optimizer == "sgd"
+        ):
+            raise UserError(
+                "engine=numpy has only dense layers and unpadded convolutions (dense128, 8k5v), "
+                "block=relu or sigmoid, and optimizer=sgd. For the rest, --set engine=torch."
+            )
+
+    def changed(self, settings: Mapping[str, object]) -> "Recipe":
+        """A copy with these settings, given as values or as the text that a user typed."""
+        values = {key: _typed(key, value) for key, value in settings.items()}
+        if "epochs" in values:
+            values.setdefault("min_steps", 0)  # a number of epochs that is asked for is exact
+        return replace(self, **values)
+
+    def settings(self, unlike: "Recipe | None" = None) -> dict[str, Any]:
+        """The settings that differ from another recipe's, or else from the defaults."""
+        other = unlike or Recipe()
+        names = [f.name for f in fields(self) if f.compare]
+        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(other, n)}
+
+    @property
+    def identity(self) -> str:
+        """The same for equal recipes, whether a number is written 1 or 1.0."""
+        changed = {k: v if isinstance(v, str) else float(v) for k, v in self.settings().items()}
+        return json.dumps(changed, sort_keys=True)
+
+    def with_model(self, identity: str) -> "Recipe":
+        """A user's network has its own first weights, and is written for the images as they are."""
+        own = ("layers", "engine", "init", "size", "crop") if identity else ()
+        return replace(self, model=identity, **{name: getattr(Recipe, name) for name in own})
+
+    def steps_an_epoch(self, rows: int) -> int:
+        return math.ceil(rows / self.batch_size)
+
+    def epochs_for(self, rows: int) -> int:
+        return max(self.epochs, math.ceil(self.min_steps / self.steps_an_epoch(rows)))
+
+    def averaged_epochs(self, epochs: int) -> int:
+        """One epoch is no average, so any share above zero means at least two."""
+        return min(epochs, max(2, round(self.average * epochs))) if self.average else 0
+
+    @property
+    def needs_validation(self) -> bool:
+        return bool(self.patience) or self.schedule == "plateau"
+
+    @property
+    def validates(self) -> bool:
+        return self.validate or self.needs_validation
+
+    @property
+    def tta_passes(self) -> int:
+        return 8 if self.tta == "affine" else 9
+
+    @property
+    def tta_name(self) -> str:
+        return "8 passes" if self.tta == "affine" else "9 shifts"
+
+
+def _typed(key: str, value: object) -> Any:
+    defaults = {f.name: f.default for f in fields(Recipe) if f.name not in ("name", "model")}
+    if key not in defaults:
+        close = difflib.get_close_matches(key, defaults, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"They are {', '.join(defaults)}."
+        raise UserError(f"{key}: there is no such setting. {hint}")
+    kind: type = type(defaults[key])
+    text = str(value).strip().lower()
+    try:
+        if kind is bool:
+            return {"true": True, "1": True, "false": False, "0": False}[text]
+        return kind(",".join(text.replace(",", " ").split()) if key == "layers" else text)
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise UserError(f"{key}={value}: give {wanted}.") from None

@@ -1,0 +1,119 @@
+"""Which rows belong together, and which test rows the training rows give away."""
+
+import contextlib
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from ..core import CACHE
+from ..core.errors import UserError
+from ..core.files import UNREADABLE, read_arrays, write_arrays
+from ..core.task import Task, digest, image_keys
+
+VERSION = 1  # of the search: what an earlier one has left in the cache is not used
+WORTH_KEEPING = 2_000  # rows
+# Shares of the test images that are in training by accident. CIFAR-10 and Fashion-MNIST were
+# published with near-copies of a few in every hundred.
+STRAY_SAME, STRAY_NEAR = 0.01, 0.25
+_found: dict[str, dict[str, np.ndarray]] = {}
+
+
+def _copies(task: Task, *, with_test: bool) -> dict[str, np.ndarray]:
+    """Searched for once. The training rows' own groups must not depend on the test file."""
+    name = digest(VERSION, task.images_digest, task.test_digest if with_test else "")
+    path = CACHE / f"copies-{name}.npz"
+    if name not in _found:
+        with contextlib.suppress(*UNREADABLE):
+            _found[name] = read_arrays(path, "groups", "same", "keys")
+    if name not in _found:
+        from .copies import find_copies
+
+        images, keys = task.train_images, task.train_keys
+        if with_test:
+            images = np.concatenate([images, task.test_images])
+            keys = np.hstack([keys, image_keys(task.test_images)])
+        groups, same = find_copies(images, keys, known=len(task.labels) if with_test else 0)
+        _found[name] = {"groups": groups, "same": same, "keys": keys}
+        if len(keys) >= WORTH_KEEPING:
+            with contextlib.suppress(UserError):
+                write_arrays(path, _found[name])
+    return _found[name]
+
+
+def is_blank(images: np.ndarray) -> np.ndarray:
+    return images.min((1, 2, 3)) == images.max((1, 2, 3))
+
+
+def copy_groups(task: Task) -> np.ndarray:
+    """Each training row's number, shared with its copies and near-copies."""
+    return _copies(task, with_test=False)["groups"]
+
+
+def _joined(copies: np.ndarray, cells: np.ndarray | None, binds: np.ndarray) -> np.ndarray:
+    """Groups by a column's cells, joined where they share a copy that `binds`."""
+    if cells is None:
+        return copies
+    rows = np.arange(len(cells))
+    kinds = (cells, rows[cells != ""]), (copies, rows[binds | (cells == "")])
+    links = []
+    for values, linked in kinds:
+        _, first, value_of = np.unique(values[linked], return_index=True, return_inverse=True)
+        links.append([linked, linked[first[value_of]]])
+    ends = np.hstack(links)
+    graph = scipy.sparse.coo_matrix((np.ones(len(ends.T)), ends), (len(rows), len(rows)))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+
+
+def groups_of(task: Task) -> np.ndarray:
+    """Each training row's group: its copies, and all rows of its writer or patient."""
+    found = _copies(task, with_test=False)
+    copies, binds = found["groups"], found["same"]
+    if task.train_groups is not None:
+        # Blanks, and a few chance look-alikes, would chain all writers into one.
+        are_common = np.mean(np.bincount(copies)[copies] > 1) > 0.1
+        binds = (binds | are_common) & ~is_blank(task.train_images)
+    return _joined(copies, task.train_groups, binds)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Each test image counts once, however often it stands there, and a blank one not at all."""
+
+    rows: int
+    same: int  # as a training image, or all but
+    near: int  # those, and the shifted, warped or re-encoded ones
+    groups: np.ndarray  # of the test rows
+
+    @property
+    def trains_on_test(self) -> bool:
+        return self.same > max(2, STRAY_SAME * self.rows) or self.near > max(
+            2, STRAY_NEAR * self.rows
+        )
+
+    def __str__(self) -> str:
+        found = f"{self.near:,} of the {self.rows:,} test images"
+        return f"{found} are also training images, or near-copies"
+
+
+def overlap_of(task: Task) -> Overlap:
+    if not len(task.test_ids):
+        return Overlap(0, 0, 0, np.empty(0, int))
+    found, start = _copies(task, with_test=True), len(task.labels)
+    groups, same, keys = (found[name][start:] for name in ("groups", "same", "keys"))
+    is_blank_row = is_blank(task.test_images)
+    is_given = np.isin(groups, found["groups"][:start]) & ~is_blank_row
+    exact, near = (len(np.unique(keys[rows])) for rows in (is_given & same, is_given))
+    return Overlap(len(keys), exact, near, _joined(groups, task.test_groups, same & ~is_blank_row))
+
+
+def require_honest_test(task: Task) -> None:
+    if not len(task.test_ids):
+        raise UserError(
+            f"{task.source}: there are no test rows. Put test.csv beside the training file."
+        )
+    if (overlap := overlap_of(task)).trains_on_test:
+        raise UserError(
+            f"{task.source}: {overlap}, so a submission would be scored on memory. Train on the "
+            "competition's own training file (`digits train-cv` still works on this one)."
+        )

@@ -1,0 +1,1 @@
+"""Which jobs are missing, and where they run."""

@@ -1,0 +1,145 @@
+"""Probabilities from a finished run: for test rows, and for new images."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from ..core.errors import UserError
+from ..core.plan import MemberId
+from ..core.progress import Advance, progress, unwatched
+from ..core.task import Task
+from ..learners import Weights
+from ..learners.learner import Learner
+from ..learners.own_model import ModelSource, OwnModel
+from ..store.members import Sealed
+from ..store.run import Run
+from .device import choose_device
+from .workers import choose_jobs, run_tasks
+
+_Source = tuple[Run, MemberId]
+PROBED_ROWS = 64
+
+
+def _predict(
+    learner: Learner,
+    weights: Weights,
+    images: np.ndarray,
+    tta: bool,
+    plain: np.ndarray | None,
+    advance: Advance,
+) -> np.ndarray:
+    with learner.seeded():
+        model = learner.restore(weights)
+        plain = model.predict(images, on_batch=advance) if plain is None else plain
+        return model.predict_with_tta(images, plain, advance) if tta else plain
+
+
+@dataclass(frozen=True)
+class Predictor:
+    run: Run
+    models: Sequence[ModelSource] = ()  # the run's own networks, which its folder does not hold
+    device: str = "auto"
+    jobs: int | None = None
+
+    def probabilities(self, images: np.ndarray, *, tta: bool = False) -> np.ndarray:
+        """All members' average for uint8 images of the run's shape."""
+        return self._average(dict(self._compute(dict.fromkeys(self._members), images, tta)))
+
+    def test_probabilities(self, task: Task | None = None, *, tta: bool = False) -> np.ndarray:
+        """For the run's test rows, or another task's. What is computed is kept in the run."""
+        task = task or self.run.task
+        found = {source: self._kept(source, task, tta) for source in self._members}
+        lacking = {s: self._kept(s, task, False) for s, test in found.items() if test is None}
+        for source, test in self._compute(lacking, task.test_images, tta):
+            found[source] = test
+            with contextlib.suppress(UserError):  # a read-only run still predicts
+                self._file(source, task, tta).write({"test": test})
+        return self._average(found)
+
+    @cached_property
+    def _members(self) -> list[_Source]:
+        return [(run, member) for run, _ in self.run.sources for member in run.members]
+
+    def _has_seen(self, source: _Source, task: Task) -> bool:
+        """Whether these are the test images that the member predicted when it was trained."""
+        run, member = source
+        named = run.members[member].test_digest or run.inherited.get("test")
+        is_own = not named and run.fingerprint == self.run.fingerprint
+        return task.test_digest == (named or (self.run if is_own else run).task.test_digest)
+
+    def _file(self, source: _Source, task: Task, tta: bool) -> Sealed:
+        images = "" if self._has_seen(source, task) else f".{task.test_digest}"
+        return source[0].file(source[1], images + (".tta" if tta else ""))
+
+    def _kept(self, source: _Source, task: Task, tta: bool) -> np.ndarray | None:
+        if not tta and self._has_seen(source, task):
+            return source[0].members[source[1]].test
+        found = self._file(source, task, tta).read()
+        return found[0]["test"] if found else None
+
+    def _average(self, by_member: Mapping) -> np.ndarray:
+        means = [
+            share * np.mean([by_member[run, member] for member in run.members], 0)
+            for run, share in self.run.sources
+        ]
+        return np.sum(means, 0)
+
+    def _weights(self, run: Run, member: MemberId) -> Weights:
+        if not (weights := run.weights(member)):
+            raise self.run.unfinished([member])
+        return weights
+
+    def _learner(self, run: Run, device: str) -> Learner:
+        recipe = run.plan.recipe
+        learner = partial(Learner, recipe, self.run.task.shape, len(run.classes), device=device)
+        if not recipe.model:
+            return learner()
+        given = list(map(OwnModel.find, self.models or self.run.models))
+        for model in given:
+            if recipe.model.split("@")[-1] in (name.split("@")[-1] for name in model.identities):
+                return learner(model)
+        for model in given:
+            if self._repeats_the_run(run, learner(model)):
+                return learner(model)
+        cause = "its source has changed since" if given else "a run does not store code"
+        raise UserError(
+            f"{self.run.folder} was trained with the model {recipe.model}, and {cause}. "
+            "New predictions need that same network again, as --model (or model=)."
+        )
+
+    def _repeats_the_run(self, run: Run, learner: Learner) -> bool:
+        """Edited source will do, if with a member's weights it gives that member's predictions."""
+        first = MemberId(0, 0)
+        images, stored = run.task.train_images[run.folds == 0], run.members[first].oof
+        if not len(images) and self._has_seen((run, first), run.task):
+            images, stored = run.task.test_images, run.members[first].test
+        weights = self._weights(run, first)
+        try:
+            again = _predict(learner, weights, images[:PROBED_ROWS], False, None, unwatched)
+        except RuntimeError:  # the weights do not fit it
+            return False
+        is_exact = learner.device == run.members[first].device == "cpu"  # cards round in TF32
+        return len(again) > 0 and np.allclose(
+            again, stored[:PROBED_ROWS], atol=1e-4 if is_exact else 1e-2
+        )
+
+    def _compute(
+        self, plain: Mapping[_Source, np.ndarray | None], images: np.ndarray, tta: bool
+    ) -> Iterator[tuple[_Source, np.ndarray]]:
+        """For each member in `plain`, which has its probabilities without TTA where known."""
+        if not plain:
+            return
+        device, tasks, work = choose_device(self.device), [], 0
+        learners = {run: self._learner(run, device) for run in {run for run, _ in plain}}
+        for (run, member), known in plain.items():
+            weights = self._weights(run, member)
+            tasks.append(
+                ((run, member), partial(_predict, learners[run], weights, images, tta, known))
+            )
+            work += len(images) * ((run.plan.recipe.tta_passes if tta else 1) - (known is not None))
+        jobs = choose_jobs(self.jobs, device, len(tasks), work, images.nbytes)
+        with progress(f"Predicting{' with TTA' * tta}", work) as advance:
+            yield from run_tasks(tasks, jobs, advance)

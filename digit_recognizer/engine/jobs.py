@@ -1,0 +1,125 @@
+"""One training. Its fields are all that it knows, so it can run in any process."""
+
+import contextlib
+import statistics
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.errors import DivergedError
+from ..core.history import Member
+from ..core.plan import Plan
+from ..core.progress import Advance, unwatched
+from ..core.recipe import Recipe
+from ..core.split import TENTH, Split, deal
+from ..core.task import Task
+from ..learners import Rows, Weights
+from ..learners.learner import Learner
+
+Outcome = tuple[Member, Weights] | DivergedError
+
+# Progress is counted in forward passes of one image; a training step costs about this many.
+TRAINING_COST = 4
+
+
+@dataclass(frozen=True)
+class Share:
+    """Which rows a job trains on, watches and predicts."""
+
+    train: np.ndarray
+    watch: np.ndarray
+    held_out: np.ndarray
+
+    @classmethod
+    def of(cls, plan: Plan, fold: int, split: Split, labels: np.ndarray) -> "Share":
+        held_out, train = np.flatnonzero(split.folds == fold), np.flatnonzero(split.folds != fold)
+        if plan.kind == "split":  # its accuracy is therefore reported as selected
+            return cls(train, held_out, held_out)
+        if plan.kind == "all-rows" or not plan.recipe.validates:
+            return cls(train, train[:0], held_out)
+        inner = deal(split.keys[train], labels[train], split.groups[train], TENTH)
+        return cls(train[inner != 0], train[inner == 0], held_out)
+
+    def work(self, recipe: Recipe, test_rows: int) -> tuple[int, int]:
+        """How many images are trained on, and how many predicted."""
+        rows, epochs = len(self.train), recipe.epochs_for(len(self.train))
+        trained = epochs * recipe.steps_an_epoch(rows) * min(recipe.batch_size, rows)
+        return trained, recipe.tta_passes * len(self.held_out) + test_rows
+
+    def checks(self, recipe: Recipe) -> int:
+        """Forward passes between epochs. One that measures BatchNorm costs about two."""
+        times = recipe.epochs_for(len(self.train)) if len(self.watch) else 1
+        return times * (len(self.watch) + 2 * min(recipe.bn_rows, len(self.train)))
+
+
+@dataclass(frozen=True)
+class Pace:
+    """In seconds."""
+
+    trained_image: float
+    predicted_image: float
+    timed: float
+
+
+@dataclass(frozen=True)
+class Job:
+    """The held-out rows come without their labels, and the test rows without the answer key."""
+
+    learner: Learner
+    seed: int
+    train: Rows
+    watch: Rows | None
+    held_out: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def of(cls, learner: Learner, seed: int, share: Share, task: Task) -> "Job":
+        train, watch = ((task.train_images[r], task.labels[r]) for r in (share.train, share.watch))
+        held_out = task.train_images[share.held_out]
+        return cls(
+            learner, seed, train, watch if len(share.watch) else None, held_out, task.test_images
+        )
+
+    def run(self, advance: Advance) -> Outcome:
+        """Divergence is returned, so that it does not stop the other runs of a sweep."""
+        with self.learner.seeded(self.seed):
+            start = time.perf_counter()
+            try:
+                model, history, kept = self.learner.fit(
+                    self.train, self.watch, self.seed, lambda rows: advance(TRAINING_COST * rows)
+                )
+            except DivergedError as error:
+                return error
+            oof = model.predict(self.held_out, on_batch=advance)
+            oof_tta = model.predict_with_tta(self.held_out, oof, advance)
+            test = model.predict(self.test, on_batch=advance)
+        cost = time.perf_counter() - start, self.learner.device
+        return Member(history, kept, *cost, oof, oof_tta, test), model.weights()
+
+    def time(self, advance: Advance, seconds: float = 3.0) -> Pace:
+        """Trains for a few seconds, exactly as `run` would, and throws the result away."""
+        ticks: list[float] = []
+
+        def tick(images: int) -> None:
+            ticks.append(time.perf_counter())
+            if len(ticks) > 5 and ticks[-1] - ticks[0] > seconds:
+                raise TimeoutError
+
+        with self.learner.seeded():
+            with contextlib.suppress(TimeoutError):
+                self.learner.fit(self.train, None, self.seed, tick)
+            model, sample = self.learner.restore(), self.train[0][:4096]
+            model.predict(sample[:256])  # the first batches choose their kernels
+            before = time.perf_counter()
+            model.predict(sample)
+            end = time.perf_counter()
+        steps = np.diff(ticks)[len(ticks) // 4 :].tolist() or [before - ticks[0]]
+        batch = min(self.learner.recipe.batch_size, len(self.train[1]))
+        return Pace(statistics.mean(steps) / batch, (end - before) / len(sample), end - ticks[0])
+
+
+def run_on_a_node(learner: Learner, seed: int, share: Share, task: Task) -> Outcome:
+    """A cluster gets the data once, so each job's rows are cut out on its node."""
+    # Ray's shared memory is read-only, which torch does not support.
+    return replace(Job.of(learner, seed, share, task), test=task.test_images.copy()).run(unwatched)

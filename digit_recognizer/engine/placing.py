@@ -1,0 +1,143 @@
+"""The folder and the split of each run that is wanted: an earlier one's, if it can be resumed."""
+
+import contextlib
+import glob
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import UserError
+from ..core.plan import MemberId, Plan
+from ..core.split import Split, deal
+from ..core.task import Task
+from ..datasets.grouping import groups_of
+from ..learners.own_model import OwnModel
+from ..store.formats import LATER_SETTINGS, earlier_folds
+from ..store.run import Run
+from ..store.workspace import all_runs, folder_for, stored_folds
+from ..store.writing import require_no_orphans
+
+MOST_TORN = 0.05  # of the rows, in an earlier run that is resumed without being named
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    plan: Plan
+    folder: Path
+    split: Split
+    parts: list["Place"]
+    existing: Run | None
+
+    @property
+    def trained(self) -> list["Place"]:
+        return [place for part in self.parts for place in part.trained] or [self]
+
+    def missing(self) -> list[MemberId]:
+        run = self.existing
+        if not run or run.record.get("split", self.split.digest) != self.split.digest:
+            return self.plan.members
+        absent = run.missing(self.plan)
+        return [
+            member for member in self.plan.members if member in absent or not run.weights(member)
+        ]
+
+
+@dataclass(frozen=True)
+class Placer:
+    task: Task
+    like: Plan  # all plans of one command have its kind and folds
+    models: Mapping[str, OwnModel]
+    asked: frozenset[str]  # the settings that the user gave
+
+    @cached_property
+    def split(self) -> Split:
+        task, plan, groups = self.task, self.like, groups_of(self.task)
+        count, needed = len(np.unique(groups)), max(plan.folds, 4 if task.group_by else 6)
+        if count < needed:
+            what = f"groups by {task.group_by}" if task.group_by else "different images"
+            raise UserError(
+                f"{task.source}: {count} {what}, where training needs at least {needed}. Use more "
+                f"rows, or fewer --folds{', or --group none' if task.group_by else ''}."
+            )
+        earlier = stored_folds(task, plan.folds) if plan.kind == "cv" else None
+        folds = deal(task.train_keys, task.labels, groups, plan.dealt, earlier)
+        return Split(plan.holding_out(folds), groups, task.train_keys)
+
+    def folder(self, plan: Plan, name: str | None, *, is_one_of_many: bool) -> Path:
+        if name is not None and not is_one_of_many:
+            return folder_for(name)
+        stem = f"{plan.recipe.name}-{plan.kind}" if name is None else name
+        own = folder_for(f"{stem}-{plan.identity(self.task.digests)[:6]}")
+        # Earlier formats took other digits for the same run.
+        for run in all_runs(glob.escape(stem) + "-" + "[0-9a-f]" * 6) if not own.exists() else ():
+            with contextlib.suppress(UserError):
+                if not self._differences(plan, run) and run.split.torn.mean() <= MOST_TORN:
+                    return run.folder
+        return own
+
+    def place(self, plan: Plan, folder: Path) -> Place:
+        """Asking for fewer seeds never drops finished ones. A blend has those of all its parts."""
+        found = self._place(plan, folder)
+        seeds = min(_finished_seeds(place.existing) for place in found.trained)
+        return self._place(plan.with_seeds(seeds), folder) if seeds > plan.seeds else found
+
+    def _place(self, plan: Plan, folder: Path) -> Place:
+        require_no_orphans(folder, "." if plan.parts else "**")
+        run = Run(folder) if (folder / "run.json").exists() else None
+        if run and (differing := self._differences(plan, run)):
+            hint = " For its own groups, give --group " + (run.group_by or "none") + "."
+            raise UserError(
+                f"{folder} already holds another run (it differs in: {', '.join(differing)}). "
+                f"Give another --run, or leave --run out.{hint if differing == ['groups'] else ''}"
+            )
+        parts = [self._place(part, folder / "parts" / str(i)) for i, part in enumerate(plan.parts)]
+        plan = replace(self._as_begun(plan, run), parts=tuple(part.plan for part in parts))
+        return Place(plan, folder, self._split_of(run) if run else self.split, parts, run)
+
+    def _as_begun(self, plan: Plan, run: Run | None) -> Plan:
+        """A run goes on as it began, though its recipe's name has since gained a setting."""
+        if not run or not run.inherited:
+            return plan
+        kept = {name: getattr(run.plan.recipe, name) for name in LATER_SETTINGS - self.asked}
+        if self.models.get(run.plan.recipe.model) is self.models.get(plan.recipe.model):
+            kept["model"] = plan.recipe.model and run.plan.recipe.model
+        return replace(plan, recipe=replace(plan.recipe, **kept))
+
+    def _differences(self, plan: Plan, run: Run) -> list[str]:
+        if len(plan.parts) != len(run.parts) or run.is_blended_by_hand:
+            return ["being a blend"]
+        found = [
+            n
+            for part, its in zip(plan.parts, run.parts, strict=True)
+            for n in self._differences(part, its)
+        ]
+        found += self._as_begun(plan, run).recipe.settings(unlike=run.plan.recipe)
+        found += [n for n in ("kind", "folds", "seed") if vars(plan)[n] != vars(run.plan)[n]]
+        if not found:
+            mine = self.task.digests
+            is_unchanged = run.is_earlier_format and run.fingerprint == self.task.fingerprint
+            theirs = mine | {"groups": ""} if is_unchanged else run.digests
+            found += [name for name in mine if mine[name] != theirs[name]]
+        return list(dict.fromkeys(found))
+
+    def _split_of(self, run: Run) -> Split:
+        """Its own, which is never dealt again unless its file is damaged."""
+        folds = None
+        with contextlib.suppress(UserError):
+            if not run.is_earlier_format:
+                return run.split
+            folds = run.folds
+        if folds is None and not run.inherited:
+            return self.split
+        folds = earlier_folds(run.plan, self.task) if folds is None else folds
+        return Split(folds, groups_of(self.task), self.task.train_keys)
+
+
+def _finished_seeds(run: Run | None) -> int:
+    if not run:
+        return 0
+    unbegun = {member.repeat for member in run.missing() if not run.file(member).path.exists()}
+    return 1 + max(set(range(run.plan.seeds)) - unbegun, default=0)

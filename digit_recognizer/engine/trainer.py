@@ -1,0 +1,211 @@
+"""Training plans into run folders: every missing member of every plan, through one queue."""
+
+import math
+import time
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from statistics import mean
+
+from ..core import ARTIFACTS, Result
+from ..core.errors import DivergedError, UserError
+from ..core.files import write_atomically
+from ..core.plan import MemberId, Plan
+from ..core.progress import Advance, note, progress, unwatched
+from ..core.task import Task
+from ..learners.learner import Learner
+from ..learners.own_model import OwnModel
+from ..store.run import DIVERGED, Run
+from ..store.workspace import remember
+from ..store.writing import locked, write_run
+from .device import choose_device, describe_device
+from .jobs import TRAINING_COST, Job, Outcome, Share, run_on_a_node
+from .placing import Place, Placer
+from .workers import choose_jobs, run_tasks
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate(Result):
+    members: int
+    jobs: int
+    device: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class _Missing:
+    whole: Place  # the run that was asked for, which `place` is or is a part of
+    place: Place
+    member: MemberId
+    share: Share
+
+
+@dataclass(frozen=True)
+class Trainer:
+    task: Task
+    plans: Sequence[Plan]  # several are a sweep
+    name: str | None = None
+    models: Sequence[OwnModel] = ()
+    asked: frozenset[str] = frozenset()  # the settings that the user gave
+    requested_device: str = "auto"
+    requested_jobs: int | None = None
+    cluster: str | None = None  # a Ray address
+
+    @cached_property
+    def device(self) -> str:
+        if all(part.recipe.engine == "numpy" for plan in self.plans for part in plan.trained):
+            return "cpu"
+        if self.cluster:  # to be asked only inside `train`, which connects to it
+            from . import cluster
+
+            return cluster.choose_device(self.requested_device)
+        return choose_device(self.requested_device)
+
+    @cached_property
+    def _placer(self) -> Placer:
+        named = {name: model for model in self.models for name in model.identities}
+        return Placer(self.task, self.plans[0], named, self.asked)
+
+    def learner(self, plan: Plan, device: str = "cpu") -> Learner:
+        own = self._placer.models.get(plan.recipe.model)
+        return Learner(plan.recipe, self.task.shape, len(self.task.classes), own, device)
+
+    def _places(self) -> list[Place]:
+        many = len(self.plans) > 1
+        folders = [self._placer.folder(plan, self.name, is_one_of_many=many) for plan in self.plans]
+        return list(map(self._placer.place, self.plans, folders))
+
+    def _checked_folders(self) -> list[Path]:
+        """A plan that cannot start must not leave a run behind, or become the latest."""
+        for plan in self.plans:
+            for part in plan.trained:
+                self.learner(part).size()
+        return [place.folder for place in self._places()]
+
+    def _missing(self, places: list[Place]) -> list[_Missing]:
+        queue = []
+        for whole in places:
+            found = []
+            for place in whole.trained:
+                plan, members = place.plan, place.missing()
+                folds = {member.fold for member in members}
+                shares = {f: Share.of(plan, f, place.split, self.task.labels) for f in folds}
+                found += [_Missing(whole, place, member, shares[member.fold]) for member in members]
+            queue += sorted(found, key=lambda missing: missing.member.repeat)
+        return queue
+
+    def _write(self, place: Place, device: str) -> None:
+        for part in place.parts:
+            self._write(part, device)
+        (place.folder / DIVERGED).unlink(missing_ok=True)
+        write_run(place.folder, place.plan, self.task, place.split, device)
+
+    def train(self) -> list[Run]:
+        """One for each plan. Of several, one that diverged comes back unfinished."""
+        folders = self._checked_folders()
+        with ExitStack() as stack:
+            if self.cluster:
+                from .cluster import connected
+
+                stack.enter_context(connected(self.cluster))
+            device = f"{self.device} (Ray)" if self.cluster else describe_device(self.device)
+            for folder in folders:
+                stack.enter_context(locked(folder))
+            places = list(map(self._placer.place, self.plans, folders))  # as they are, once locked
+            queue = self._missing(places)
+            for place in places:
+                self._write(place, device)
+                total = sum(len(part.plan.members) for part in place.trained)
+                done = total - sum(missing.whole is place for missing in queue)
+                note(f"Run {place.folder.name}: {done} of {total} members are trained.")
+            remember(Run(folders[-1]))
+            if queue:
+                self._run(queue)
+        runs = list(map(Run, folders))
+        for run in runs:
+            run.models = tuple(model.source for model in self.models)
+        return runs
+
+    def estimate(self) -> Estimate:
+        """Times a few steps with as many members side by side as training would have."""
+        if self.cluster:
+            raise UserError("--estimate-only times this machine, not a --cluster. Drop one.")
+        began = time.perf_counter()
+        queue = self._missing(list(map(self._placer.place, self.plans, self._checked_folders())))
+        jobs, costs, start_up = self._jobs(queue), [], 0.0
+        for place in dict.fromkeys(missing.place for missing in queue):
+            own = [missing for missing in queue if missing.place is place]
+            trials = [(job, self._job(own[0]).time) for job in range(jobs)]
+            paces = [pace for _, pace in run_tasks(trials, jobs, unwatched)]
+            # The first member of a process also pays for imports; later ones set up in no time.
+            start_up = start_up or time.perf_counter() - began - max(p.timed for p in paces)
+            for missing in own:
+                trained, predicted = missing.share.work(place.plan.recipe, len(self.task.test_ids))
+                predicted += missing.share.checks(place.plan.recipe)
+                costs.append(
+                    mean(trained * p.trained_image + predicted * p.predicted_image for p in paces)
+                )
+        seconds = start_up + math.ceil(len(costs) / jobs) * mean(costs or [0])
+        return Estimate(len(queue), jobs, self.device, seconds)
+
+    def _work(self, queue: Iterable[_Missing]) -> int:
+        amounts = [m.share.work(m.place.plan.recipe, len(self.task.test_ids)) for m in queue]
+        return sum(TRAINING_COST * trained + predicted for trained, predicted in amounts)
+
+    def _jobs(self, queue: list[_Missing]) -> int:
+        size = self.task.train_images.nbytes + self.task.test_images.nbytes
+        return choose_jobs(self.requested_jobs, self.device, len(queue), self._work(queue), size)
+
+    def _order(self, missing: _Missing) -> tuple[Learner, int, Share]:
+        plan = missing.place.plan
+        learner = self.learner(plan, "cpu" if plan.recipe.engine == "numpy" else self.device)
+        return learner, plan.seed_of(missing.member), missing.share
+
+    def _job(self, missing: _Missing) -> Job:
+        return Job.of(*self._order(missing), self.task)
+
+    def _on_cluster(
+        self, queue: Iterable[_Missing], advance: Advance
+    ) -> Generator[tuple[_Missing, Outcome], None, None]:
+        from . import cluster
+
+        tasks = ((missing, partial(run_on_a_node, *self._order(missing))) for missing in queue)
+        data = replace(self.task, answers=None)
+        advance(0)  # starts the clock, as the next report comes only with a finished member
+        for missing, outcome in cluster.run_tasks(tasks, data, self.device, self.requested_jobs):
+            advance(self._work([missing]))
+            yield missing, outcome
+
+    def _run(self, queue: list[_Missing]) -> None:
+        jobs, diverged = self._jobs(queue), set[Place]()
+        wanted = (missing for missing in queue if missing.whole not in diverged)
+        where = "on the cluster" if self.cluster else f"{jobs} at a time"
+        with (
+            progress(
+                f"Training {len(queue)} on {self.device}, {where}", self._work(queue)
+            ) as advance,
+            closing(
+                self._on_cluster(wanted, advance)
+                if self.cluster
+                else run_tasks(((m, self._job(m).run) for m in wanted), jobs, advance)
+            ) as outcomes,
+        ):
+            for missing, outcome in outcomes:
+                folder = missing.place.folder
+                name = f"{folder.relative_to(ARTIFACTS)} {missing.member}"
+                if not isinstance(outcome, DivergedError):
+                    member = replace(outcome[0], test_digest=self.task.test_digest)
+                    Run(folder).save(missing.member, member, outcome[1])
+                    scores = self.task.metric.by_row(
+                        self.task.labels[missing.share.held_out], member.oof
+                    )
+                    held_out = f": {scores.mean():.3%} held out" if len(scores) else ""
+                    note(f"{name} saved after {member.seconds:.0f} s{held_out}")
+                elif missing.whole not in diverged:
+                    diverged.add(missing.whole)
+                    write_atomically(folder / DIVERGED, f"{name}: {outcome}".encode())
+                    if len(diverged) == len(self.plans):
+                        raise DivergedError(f"{name}: {outcome}")
+                    note(f"{name}: {outcome} The sweep goes on without this run.")

@@ -1,0 +1,136 @@
+"""Running tasks in this process, or side by side in worker processes."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
+from multiprocessing import Pipe, resource_tracker
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+from ..core.errors import UserError
+from ..core.progress import Advance
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
+CGROUP = Path("/sys/fs/cgroup")
+WORKER_BYTES = 700_000_000  # torch and a small network, before any data
+# Starting a worker takes about as long as this many forward passes, so less work stays here.
+WORTH_A_WORKER = 200_000
+
+
+def _free_memory() -> int:
+    """psutil sees the host's memory, also from a container that may use less."""
+    free = psutil.virtual_memory().available
+    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):  # "max" where there is no limit
+            free = min(free, int((CGROUP / limit).read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def choose_jobs(requested: int | None, device: str, tasks: int, work: int, data_bytes: int) -> int:
+    if requested is not None:
+        return max(1, min(requested, tasks))
+    if device != "cpu" or work < WORTH_A_WORKER:
+        return 1
+    import loky
+
+    fitting = _free_memory() // (WORKER_BYTES + 4 * data_bytes)
+    # loky's count respects a container's CPU quota and the process's affinity.
+    return max(1, min(tasks, loky.cpu_count(only_physical_cores=True), fitting))
+
+
+def run_tasks(
+    tasks: Iterable[tuple[Key, Callable[[Advance], Result]]], jobs: int, advance: Advance
+) -> Generator[tuple[Key, Result], None, None]:
+    """Yields each result as it ends. Tasks are drawn only as workers fall free, to save memory."""
+    if jobs == 1:
+        yield from ((key, task(advance)) for key, task in tasks)
+        return
+    import loky
+
+    progress, progress_sender = Pipe(duplex=False)
+    lifeline, lifeline_holder = Pipe(duplex=False)
+    # Unlike multiprocessing, loky can send a notebook's classes and needs no __main__ guard.
+    pool = loky.ProcessPoolExecutor(
+        jobs,
+        initializer=_start_worker,
+        initargs=(progress_sender, lifeline),
+        env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+    )
+    waiting = iter(tasks)
+    running: dict[Future, Key] = {}
+    try:
+        while True:
+            for key, task in islice(waiting, jobs - len(running)):
+                with _ctrl_c_held():
+                    running[pool.submit(_run_in_worker, task)] = key
+            if not running:
+                return
+            done, _ = wait(running, timeout=0.25, return_when=FIRST_COMPLETED)
+            while progress.poll():
+                advance(progress.recv())
+            # Successes first: one task's failure must not lose another's result.
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                yield running.pop(future), future.result()
+    except loky.process_executor.TerminatedWorkerError as error:
+        raise UserError(
+            "A worker was killed, most likely for lack of memory. Finished members are kept: "
+            f"run the same command with --jobs {jobs // 2}."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+        for end in (progress, progress_sender, lifeline, lifeline_holder):
+            end.close()
+
+
+@contextlib.contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """Workers inherit this, or a Ctrl-C during their imports would print a traceback from each."""
+    with contextlib.ExitStack() as stack:
+        if hasattr(signal, "pthread_sigmask"):
+            resource_tracker.ensure_running()  # its start lifts the hold, so it must come first
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
+
+
+_progress_sender: Connection
+
+
+def _start_worker(progress_sender: Connection, lifeline: Connection) -> None:
+    global _progress_sender
+    _progress_sender = progress_sender
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    os.dup2(2, 1)  # a model's own prints stay out of the result on stdout
+
+    def die_with_parent() -> None:
+        try:
+            lifeline.recv()  # nothing is ever sent: this ends when the parent's end closes
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=die_with_parent, daemon=True).start()
+
+
+def _run_in_worker(task: Callable[[Advance], Result]) -> Result:
+    unsent, sent_at = 0, time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal unsent, sent_at
+        unsent += amount
+        if time.monotonic() - sent_at > 0.25:
+            _progress_sender.send(unsent)
+            unsent, sent_at = 0, time.monotonic()
+
+    result = task(advance)
+    _progress_sender.send(unsent)
+    return result

@@ -1,9 +1,0 @@
-"""Exceptions that mean "fix your input", as opposed to a bug."""
-
-
-class UserError(Exception):
-    """Its message names the file, the place, the cause and the fix. Commands exit with status 2."""
-
-
-class DivergedError(UserError):
-    """A training whose loss is no longer a number."""

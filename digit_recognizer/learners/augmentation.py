@@ -1,0 +1,87 @@
+"""Batched warps on the device. Cropping, resizing and augmenting cost one resampling in all.
+
+A warp is a 2×3 matrix from output to input coordinates, both running from -1 to 1.
+"""
+
+import math
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..core.recipe import Augmentation
+
+ELASTIC_KNOTS = 4
+
+
+def affine(recipe: Augmentation, amounts: Tensor, aspect: float = 1.0) -> Tensor:
+    """A warp for each column of `amounts`: turn, zoom, x, y and shear, as shares of the limits."""
+    turn, zoom, dx, dy, shear = amounts
+    angle, scale = turn * math.radians(recipe.rotate), 1 + recipe.zoom * zoom
+    cos, sin, slant = angle.cos() * scale, angle.sin() * scale, shear * recipe.shear
+    # Without the aspect (width / height), turning an oblong image would also stretch it.
+    top = [cos, (slant * cos - sin) / aspect, 2 * recipe.shift * dx]
+    bottom = [sin * aspect, cos + slant * sin, 2 * recipe.shift * dy]
+    return torch.stack(top + bottom, 1).view(-1, 2, 3)
+
+
+def tta_warps(recipe: Augmentation, height: int, width: int) -> Tensor:
+    """The passes besides the plain one. They are fixed, so an image always gets one answer."""
+    if recipe.tta == "shifts":
+        steps = [(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
+        return torch.tensor([[[1, 0, 2 * x / width], [0, 1, 2 * y / height]] for x, y in steps])
+    # Seven points round a circle: each amount averages to zero, and reaches half its limit.
+    phase = torch.arange(7) * (2 * math.pi / 7)
+    amounts = [phase.sin(), phase.cos(), (2 * phase).sin(), (2 * phase).cos(), (3 * phase).sin()]
+    return affine(recipe, torch.stack(amounts) / 2, width / height)
+
+
+@cache
+def _pixel_centres(height: int, width: int, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        ys, xs = ((torch.arange(n, device=device) * 2 + 1) / n - 1 for n in (height, width))
+        y, x = torch.meshgrid(ys, xs, indexing="ij")
+        return torch.stack([x, y, torch.ones_like(x)]).flatten(1)
+
+
+def resample(
+    images: Tensor, warps: Tensor, size: tuple[int, ...], view: Tensor, bends: Tensor | None = None
+) -> Tensor:
+    """The central share `view` (x, y) of each warped image, at `size`."""
+    centres = _pixel_centres(*size, images.device) * F.pad(view, (0, 1), value=1.0)[:, None]
+    # One matrix product: F.affine_grid does the same several times slower on a CPU.
+    grid = (warps.reshape(-1, 3) @ centres).view(-1, 2, *size)
+    if bends is not None:
+        grid = grid + F.interpolate(bends, size, mode="bilinear", align_corners=True)
+    grid = grid.permute(0, 2, 3, 1).expand(len(images), -1, -1, -1)
+    return F.grid_sample(images, grid, align_corners=False)
+
+
+def augment(
+    foreground: Tensor,
+    background: Tensor,
+    recipe: Augmentation,
+    size: tuple[int, ...],
+    view: Tensor,
+    aspect: float,
+) -> Tensor:
+    """A random variant of each image, with its background put back. Pixels run from 0 to 255.
+
+    `aspect` is that of the images as they came: `foreground` may be shrunk more one way.
+    """
+    count, device = len(foreground), foreground.device
+    changed = torch.ones(count, device=device)
+    if recipe.originals:
+        changed.bernoulli_(1 - recipe.originals)
+    amounts = (torch.rand(5, count, device=device) * 2 - 1) * changed
+    bends = None
+    if recipe.elastic:
+        knots = torch.randn(count, 2, ELASTIC_KNOTS, ELASTIC_KNOTS, device=device)
+        bends = 2 * recipe.elastic * knots * changed.view(-1, 1, 1, 1)
+    warps = affine(recipe, amounts, aspect)
+    images = resample(foreground, warps, size, view, bends) + background
+    if recipe.gamma == 1:
+        return images
+    exponents = recipe.gamma ** ((torch.rand(count, device=device) * 2 - 1) * changed)
+    return 255 * (images / 255).clamp(0, 1) ** exponents.view(-1, 1, 1, 1)

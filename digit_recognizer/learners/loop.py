@@ -1,0 +1,99 @@
+"""The one training loop."""
+
+import math
+from itertools import islice
+
+import numpy as np
+import torch
+
+from ..core.errors import DivergedError
+from ..core.history import Epoch, Score
+from ..core.progress import Advance, unwatched
+from . import Rows, Weights
+from .classifier import Classifier
+from .optimizers import build_optimizers
+from .sampling import Sampler
+from .schedules import Schedule
+
+AVERAGE_BN_ROWS = 4096
+
+
+def validate(classifier: Classifier, rows: Rows) -> Score:
+    images, labels = rows
+    probabilities = classifier.predict(images)
+    likelihoods = probabilities[np.arange(len(labels)), labels]
+    correct = int((probabilities.argmax(1) == labels).sum())
+    return Score(correct, float(np.log(np.maximum(likelihoods, 1e-30)).mean()))
+
+
+def fit(
+    classifier: Classifier, train: Rows, watch: Rows | None = None, on_batch: Advance = unwatched
+) -> tuple[list[Epoch], int]:
+    """Trains in place, and returns the history and the number of the epoch that was kept.
+
+    An epoch's checkpoint is its weights or, within the averaging window, their mean so far.
+    """
+    recipe, device = classifier.recipe, classifier.mean.device
+    images, labels = (torch.from_numpy(array).to(device) for array in train)
+    optimizers = build_optimizers(classifier.network, recipe)
+    schedule = Schedule(optimizers, recipe, len(labels))
+    sampler = Sampler(recipe, len(labels), device)
+    batches = sampler.batches()
+    typical_rows = torch.randperm(len(labels), device=device)
+    typical_rows = typical_rows[: max(2, recipe.bn_rows or AVERAGE_BN_ROWS)]
+    history: list[Epoch] = []
+    mean: Weights = {}
+    averaged = 0
+    best: tuple[Score, int, Weights] | None = None
+
+    while (number := len(history) + 1) <= schedule.last_epoch:
+        classifier.train()
+        totals = torch.zeros(2, device=device)
+        for rows in islice(batches, schedule.steps):
+            targets = labels[rows]
+            logits, loss = classifier.backpropagate(images[rows], targets)
+            rate = optimizers[0].param_groups[0]["lr"]
+            for optimizer in optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
+            schedule.after_step()
+            sampler.observe(rows, logits, targets)
+            totals += torch.stack([loss, (logits.argmax(1) == targets).float().mean()])
+            on_batch(len(rows))
+
+        mean_loss, accuracy = (totals / schedule.steps).tolist()
+        trained = classifier.weights()
+        if not (math.isfinite(mean_loss) and all(np.isfinite(w).all() for w in trained.values())):
+            rates = "lr or muon_lr" if recipe.optimizer == "muon" else "lr"
+            raise DivergedError(f"The loss turned NaN in epoch {number}. --set a lower {rates}.")
+        if schedule.last_epoch - number < recipe.averaged_epochs(schedule.epochs):
+            averaged += 1
+            mean = {name: _mean(mean.get(name, w), w, averaged) for name, w in trained.items()}
+            classifier.load_weights(mean)
+        # The mean of several networks' BatchNorm statistics does not describe their mean network.
+        if (recipe.bn_rows or averaged) and (watch or number == schedule.last_epoch):
+            classifier.measure_batch_norm(images[typical_rows])
+
+        score: Score | None = None
+        validation: tuple[float, ...] = ()
+        if watch:
+            score = validate(classifier, watch)
+            validation = -score.negative_loss, score.correct / len(watch[1])
+            if best is None or score > best[0]:
+                best = score, number, classifier.weights()
+            if 0 < recipe.patience <= number - best[1]:
+                schedule.stop_early(number)
+        history.append(Epoch(number, rate, mean_loss, accuracy, *validation))
+        schedule.after_epoch(number, score)
+        if averaged and number < schedule.last_epoch:
+            classifier.load_weights(trained)
+
+    if best is None or recipe.keep == "last":
+        return history, len(history)
+    classifier.load_weights(best[2])
+    return history, best[1]
+
+
+def _mean(so_far: np.ndarray, latest: np.ndarray, count: int) -> np.ndarray:
+    """Counters and masks among a network's buffers have no mean."""
+    return so_far + (latest - so_far) / count if latest.dtype.kind == "f" else latest

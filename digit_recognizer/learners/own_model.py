@@ -1,0 +1,144 @@
+"""A user's own nn.Module, from a file or a notebook."""
+
+import ast
+import contextlib
+import inspect
+import random
+import sys
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.errors import UserError
+from .source_hash import source_hash
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """Read once, so that editing the file while members are still to train changes none of them."""
+
+    path: Path
+    name: str
+    text: bytes
+
+    @classmethod
+    def read(cls, source: str) -> "ModelFile":
+        file, _, name = source.rpartition(":")
+        if not Path(file).is_file():
+            raise UserError(f"--model {source}: give a file and a name in it, as my_net.py:build.")
+        return cls(Path(file).resolve(), name, Path(file).read_bytes())
+
+    @contextlib.contextmanager
+    def builder(self) -> Iterator[Callable[..., Any]]:
+        """Within it, the builder can import the files beside its own."""
+        module, folder = types.ModuleType("own_model"), str(self.path.parent)
+        module.__file__ = str(self.path)
+        sys.path.insert(0, folder)
+        try:
+            yield self._run(module)
+        finally:
+            sys.path.remove(folder)
+
+    def _run(self, module: types.ModuleType) -> Callable[..., Any]:
+        sys.modules[module.__name__] = module  # dataclasses look their module up
+        try:
+            exec(compile(self.text, self.path, "exec"), vars(module))
+        except Exception as error:
+            raise UserError(
+                f"{self.path}: running it fails with {type(error).__name__}: {error}"
+            ) from error
+        finally:
+            del sys.modules[module.__name__]
+        if not callable(found := vars(module).get(self.name)):
+            raise UserError(f"{self.path}: no function or class {self.name!r}. Check --model.")
+        return found
+
+    def __str__(self) -> str:
+        here = Path.cwd().resolve()
+        path = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
+        return f"{path.as_posix()}:{self.name}"
+
+
+ModelSource = str | ModelFile | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    source: ModelFile | Callable[..., Any]
+    identities: tuple[str, ...]  # name@hash; then with its comments, as run formats 1 and 2 have it
+
+    @property
+    def identity(self) -> str:
+        return self.identities[0]
+
+    @classmethod
+    def find(cls, source: ModelSource) -> "OwnModel":
+        source = ModelFile.read(source) if isinstance(source, str) else source
+        if isinstance(source, ModelFile):
+            with source.builder() as builder:
+                texts = ast.dump(ast.parse(source.text)).encode(), source.text
+                return cls(
+                    source, tuple(f"{source}@{source_hash(builder, source.path, t)}" for t in texts)
+                )
+        if hasattr(source, "state_dict") and not isinstance(source, type):
+            raise UserError(
+                "model= got a built network, but each member needs fresh weights. "
+                "Pass its class, or a function that builds one."
+            )
+        name = getattr(getattr(source, "func", source), "__name__", "model")
+        return cls(source, (f"{name}@{source_hash(source)}",))
+
+    def _call(self, shape: tuple[int, ...], classes: int) -> "nn.Module":
+        known = {
+            "shape": shape,
+            "in_channels": shape[0],
+            "classes": classes,
+            "num_classes": classes,
+        }
+        source = self.source
+        with (
+            source.builder()
+            if isinstance(source, ModelFile)
+            else contextlib.nullcontext(source) as build
+        ):
+            wanted = inspect.signature(build).parameters
+            return build(**{name: value for name, value in known.items() if name in wanted}).cpu()
+
+    def build(self, shape: tuple[int, ...], classes: int) -> "nn.Module":
+        import torch
+
+        next_seed = random.getrandbits(32)
+        try:
+            network, twin = self._call(shape, classes), self._call(shape, classes)
+            with torch.no_grad():  # this also gives lazy layers their size
+                output = tuple(network.eval()(torch.zeros(2, *shape)).shape)
+        except ImportError as error:
+            raise UserError(f"The model {self.identity} needs more installed: {error}.") from error
+        except Exception as error:
+            raise UserError(
+                f"The model {self.identity} fails on images of {shape}: {error!r}. Its builder "
+                "can ask for the arguments `shape` and `classes`, to fit the data."
+            ) from error
+        # Code that fixes its own seed would otherwise give every member the same random stream.
+        for seed in (torch.manual_seed, np.random.seed, random.seed):
+            seed(next_seed)
+        if set(network.parameters()) & set(twin.parameters()):
+            raise UserError(
+                f"The model {self.identity} reuses layers that exist outside it, so a member would "
+                "start from weights that have seen its held-out rows. Create all layers inside it."
+            )
+        if output != (2, classes):
+            raise UserError(
+                f"The model {self.identity} turns 2 images into {output}. "
+                f"It must return one logit a class: (2, {classes})."
+            )
+        if not list(network.parameters()):
+            raise UserError(f"The model {self.identity} has no weights to train. Add a layer.")
+        return network

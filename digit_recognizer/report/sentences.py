@@ -1,0 +1,174 @@
+"""Runs, their evaluation and their submission, in words that a user can act on."""
+
+from ..analysis.catalogue import Catalogue
+from ..analysis.collapses import remedies, run_collapses
+from ..analysis.evaluation import Evaluation, validation_scores
+from ..analysis.submitting import Submission, Written
+from ..core import describe
+from ..core.progress import duration
+from ..engine.device import DeviceCheck
+from ..engine.trainer import Estimate
+from ..stats.accuracy import Accuracy
+from ..store.run import Run
+from .wording import comparison_cells, counted, table
+
+MOST_COLLAPSES = 3
+
+
+@describe.register
+def _accuracy(accuracy: Accuracy) -> str:
+    low, high = accuracy.interval
+    interval = f"[{100 * low:.3f}, {100 * high:.3f}]"
+    return f"{accuracy.value:.3%} {interval}, {accuracy.errors:,} wrong of {accuracy.rows:,}"
+
+
+@describe.register
+def _device(check: DeviceCheck) -> str:
+    hardware, found = check.hardware, check.diagnosis
+    build = f"built for CUDA {hardware.cuda_build}" if hardware.cuda_build else "without CUDA"
+    lines = [f"torch {hardware.torch_version}, {build}. {found.reason}"]
+    lines += [f"Fix: {found.fix}"] if found.fix else []
+    if found.fix and not check.chosen:
+        return "\n".join([*lines, "Until then, training stops unless given --device cpu."])
+    return "\n".join([*lines, f"Training will use: {check.chosen or found.device}"])
+
+
+def describe_collapses(run: Run) -> list[str]:
+    if not (found := run_collapses(run)):
+        return []
+    line = "Training collapsed in {}, epoch {}: validation accuracy {:.2%} to {:.2%}, "
+    line += "loss {:.3f} to {:.3f}."
+    lines = [line.format(name, c.epoch, *c.accuracies, *c.losses) for name, _, c in found]
+    if len(found) > MOST_COLLAPSES:
+        lines[MOST_COLLAPSES:] = [f"It did so {len(found)} times in all."]
+    return [*lines, f"Likely remedies: {'; '.join(remedies(found[0][1]))}."]
+
+
+def describe_groups(run: Run) -> list[str]:
+    """What a reader of the score must know about rows that belong together."""
+    split, lines = run.split, []
+    if run.group_by:
+        lines.append(
+            f"Rows with the same {run.group_by} are held out together, and count together."
+        )
+    if split.torn.mean() > 0.005:
+        lines.append(
+            f"This score flatters: {counted(split.torn.sum(), 'row')} have a near-copy in another "
+            "fold, which the release that trained it did not notice. Train under another --run."
+        )
+    return lines
+
+
+@describe.register
+def describe_run(run: Run) -> str:
+    plan = run.plan
+    if missing := run.missing():
+        return f"Run {run.name}: unfinished, with {counted(len(missing), 'member')} to train."
+    what = f"a blend of {', '.join(run.record['parts'])}" if run.parts else plan.recipe.name
+    what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
+    head = f"Run {run.name} ({what}; its members took {duration(run.seconds)} in all)"
+    if plan.recipe.average:
+        head += f"\nWeights are averaged over the last {plan.recipe.average:.0%} of the epochs."
+    head = "\n".join([*describe_collapses(run), head, *describe_groups(run)])
+    if plan.kind == "cv":
+        split = f"{plan.folds} folds × {counted(plan.seeds, 'seed')}"
+        return f"{head}\nOOF accuracy, {split}: {run.oof_accuracy}"
+    (member,) = run.members.values()
+    last = member.history[-1]
+    if plan.kind == "all-rows":
+        return f"{head}\nKept the last epoch, {last.number}. No rows were held out to score it."
+    kept, final = validation_scores(run)
+    kept_cells = [f"kept epoch {member.kept_epoch}", str(kept)]
+    if plan.recipe.keep == "last":
+        scores = [[*kept_cells, "steered by these rows" * plan.recipe.needs_validation]]
+    else:
+        scores = [
+            [*kept_cells, "selected on these rows"],
+            [f"last epoch {last.number}", str(final), ""],
+        ]
+    planned = plan.recipe.epochs_for(len(run.folds) - kept.rows)
+    if last.number < planned:
+        annealed = "annealed, and " * (plan.recipe.schedule == "onecycle")
+        head += f"\nPatience ran out: it {annealed}stopped after {last.number} of {planned} epochs."
+    return f"{head}\nValidation accuracy\n{table(scores)}"
+
+
+@describe.register
+def _evaluation(evaluation: Evaluation) -> str:
+    run, classes = evaluation.run, evaluation.run.classes
+    breakdown = [
+        ["by seed", "  ".join(f"{a.value:.3%}" for a in evaluation.by_seed)],
+        ["by fold", "  ".join(f"{a.value:.3%}" for a in evaluation.by_fold)],
+    ]
+    if run.parts:
+        breakdown.append(["by part", "  ".join(f"{p.oof_accuracy.value:.3%}" for p in run.parts)])
+    lines = [
+        describe_run(run),
+        table(breakdown),
+        "Does it help? (exact McNemar, p Holm-adjusted over the seeds, 95% intervals)",
+        table(map(comparison_cells, evaluation.comparisons)),
+    ]
+    if run.parts:
+        lines.append("Here a seed is an ensemble already: it has a member from each part.")
+    largest = evaluation.confusion.sum(1).max() / evaluation.accuracy.rows
+    if evaluation.accuracy.interval[0] <= largest:
+        lines.append(f"Always answering the largest class would score {largest:.3%}.")
+    if confusions := evaluation.confusions:
+        listed = ", ".join(f"{classes[i]} as {classes[j]} ({count})" for i, j, count in confusions)
+        lines.append(f"Most confused: {listed}.")
+    if evaluation.consensus_errors is None:
+        lines.append(
+            "With one seed there is no ensemble of seeds to judge; --seeds 2 adds the second."
+        )
+    else:
+        lines.append(
+            f"Consensus errors: all seeds give the same wrong answer on "
+            f"{counted(len(evaluation.consensus_errors), 'row')}. It is no noise rate."
+        )
+    doubted = counted(evaluation.accuracy.errors, "error")
+    return "\n".join(
+        [*lines, f"Suspect labels: the {doubted}, ranked by how strongly they are doubted."]
+    )
+
+
+@describe.register
+def _submission(submission: Submission) -> str:
+    accuracy, members = submission.test_accuracy, submission.members
+    if not submission.path:
+        return f"Test accuracy by the answer key, all members averaged: {accuracy}"
+    source = "1 model" if members == 1 else f"all {members} members averaged"
+    lines = [
+        submission.form_note,
+        f"Wrote {submission.path}: {submission.rows:,} rows from {source}, "
+        f"{'with' if submission.tta else 'without'} TTA, {submission.reason}.",
+        f"Its test accuracy by the answer key: {accuracy}" if accuracy else "",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+@describe.register
+def _written(written: Written) -> str:
+    found = [
+        paths if isinstance(paths, list) else [paths] for paths in written.files.values() if paths
+    ]
+    return f"Wrote {', '.join(str(path) for paths in found for path in paths)}" if found else ""
+
+
+@describe.register
+def _estimate(estimate: Estimate) -> str:
+    if not estimate.members:
+        return "Every member is trained already."
+    return (
+        f"About {duration(estimate.seconds)} for {counted(estimate.members, 'member')}, "
+        f"{estimate.jobs} at a time on {estimate.device}. Nothing was saved."
+    )
+
+
+@describe.register
+def _catalogue(catalogue: Catalogue) -> str:
+    rows = [
+        [r["name"], f"{r['parameters']:10,}", f"{r['settings'].get('epochs', ''):>6}", r["purpose"]]
+        for r in catalogue.recipes
+    ]
+    listed = table([["recipe", "parameters", "epochs", "for"], *rows])
+    return f"{listed}\n--recipe NAME picks one, and --json shows all its settings."

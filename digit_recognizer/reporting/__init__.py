@@ -1,1 +1,0 @@
-"""Results as sentences, figures and pages."""

@@ -1,1 +1,0 @@
-"""Folds, the run folder, running members and judging them."""

@@ -1,1 +1,0 @@
-"""One module a command: flags in, library call, result out."""

@@ -1,0 +1,1 @@
+"""Run folders. docs/run-folder.md describes their format."""

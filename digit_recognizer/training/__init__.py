@@ -1,1 +1,0 @@
-"""Recipes, networks and the one training loop."""
