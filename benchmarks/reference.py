@@ -15,10 +15,10 @@ import torch
 from torch.nn import functional as F
 
 from digit_recognizer import load
+from digit_recognizer.core.memory import keep_freed_memory
 from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.engine.device import choose_device
 from digit_recognizer.learners.augmentation import affine
-from digit_recognizer.learners.isolation import keep_freed_memory
 from digit_recognizer.learners.networks import build_network
 
 TIMED_EPOCHS = 3

@@ -54,7 +54,7 @@ def _sample(smooth: np.ndarray, poses: np.ndarray, points: np.ndarray) -> Pair:
     return upper + (lower - upper) * (y - top), (x == free_x) & (y == free_y)
 
 
-def _unit(*parts: np.ndarray) -> np.ndarray:
+def unit(*parts: np.ndarray) -> np.ndarray:
     rows = np.hstack([part.reshape(len(part), -1) for part in parts], dtype=np.float32)
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
 
@@ -76,11 +76,11 @@ def by_ink(smooth: np.ndarray) -> Pair:
 
     # A turn changes only the phase of the waves round each ring, and alike on all rings.
     rings = _sample(smooth, poses, _RINGS)[0]
-    rings = _unit((rings - rings.mean(1, keepdims=True)) * np.sqrt(_RADII.ravel()))
+    rings = unit((rings - rings.mean(1, keepdims=True)) * np.sqrt(_RADII.ravel()))
     waves = (rings.reshape(-1, len(_WAVES)) @ _WAVES).reshape(count, len(_RADII), -1)
     twists = waves[:, 1:, 1:] * waves[:, :-1, 1:].conj()
     twists *= 0.7 / (np.sqrt(np.abs(twists)) + 1e-6)
-    return poses, _unit(waves[:, :, 0].real, np.abs(waves[:, :, 1:]), twists.real, twists.imag)
+    return poses, unit(waves[:, :, 0].real, np.abs(waves[:, :, 1:]), twists.real, twists.imag)
 
 
 def _spectrum(smooth: np.ndarray) -> np.ndarray:
@@ -95,7 +95,7 @@ def by_spectrum(smooth: np.ndarray) -> Pair:
     frame = np.array([[0.42 * width, 0, width / 2], [0, 0.42 * height, height / 2]], "f4")
     down, across = np.arange(-6, 7)[:, None], np.arange(min(7, width // 2 + 1))
     low = np.abs(_spectrum(smooth)[:, down % height, across]) * np.hypot(down, across) ** 0.5
-    return np.tile(frame - np.array([0, 0, 0.5], "f4"), (count, 1, 1)), _unit(low)
+    return np.tile(frame - np.array([0, 0, 0.5], "f4"), (count, 1, 1)), unit(low)
 
 
 def _shifts(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from .alignment import Pair, borders, by_ink, by_spectrum, mismatch, smoothed
+from ..core.memory import keep_freed_memory
+from .alignment import Pair, borders, by_ink, by_spectrum, mismatch, smoothed, unit
 
 # A pair's mismatch, as a share of the usual one. The loosest counts only where copies are common
 # and many of them are barely found, as then others are being missed.
@@ -19,7 +20,7 @@ CLEAR_COPY, COPY, LIKELY_COPY = 0.02, 0.045, 0.2
 COMMON = 0.05
 ANY_COPY, NO_COPY = 0.0002, 0.06  # mismatches that need no comparing
 LARGEST_BY_LIKELY = 16
-LANDMARKS, LEAF, BLOCK, MOST_ROUNDS = 500, 256, 512, 10
+FEATURES, LANDMARKS, LEAF, BLOCK, MOST_ROUNDS = 40, 500, 256, 512, 10
 
 
 def _in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
@@ -37,6 +38,7 @@ class _Search:
         self.groups = np.arange(self.count, dtype=np.int32)
         self.members: dict[int, list[int]] = {}
         self.closest, self.threshold = np.ones(self.count), COPY
+        self.twins = [np.empty((2, 0), int)]  # pairs that are all but the same
 
     def share(self, ratio: float) -> float:
         return float(np.mean(self.closest[self.asking] < ratio))
@@ -47,9 +49,22 @@ class _Search:
 
         return np.hstack([[], *_in_blocks(of, len(a))])
 
+    def _describe(self, view: Callable[[np.ndarray], Pair]) -> None:
+        """Features keep their main directions only, which makes the search several times faster."""
+        sample = view(self.smooth[: 4 * LANDMARKS])[1]  # rows come in the order of their digests
+        axes = np.linalg.eigh(sample.T @ sample)[1][:, -FEATURES:]
+
+        def of(s: slice) -> Pair:
+            poses, features = view(self.smooth[s])
+            return poses, unit(features @ axes)
+
+        self.poses, self.features = map(
+            np.concatenate, zip(*_in_blocks(of, self.count), strict=True)
+        )
+
     def _usual(self) -> np.ndarray:
         """For each image, the feature gap and the mismatch to look-alikes that are no copies."""
-        marks = np.random.RandomState(0).permutation(self.count)[:LANDMARKS]
+        marks = np.arange(min(self.count, LANDMARKS))
         features, rank = self.features[marks], max(3, len(marks) // 25)
         gaps = 1 - features @ features.T
         order = gaps.argsort(1)
@@ -90,8 +105,7 @@ class _Search:
 
     def run(self, view: Callable[[np.ndarray], Pair]) -> None:
         """In each round every image asks its nearest neighbour, unless a nearer one was no copy."""
-        described = _in_blocks(lambda s: view(self.smooth[s]), self.count)
-        self.poses, self.features = map(np.concatenate, zip(*described, strict=True))
+        self._describe(view)
         usual_gap, usual_mismatch = self._usual()
         limit = np.where(self.asking, 0.6 * usual_gap + ANY_COPY, -1)
         for turn in range(MOST_ROUNDS):
@@ -103,6 +117,7 @@ class _Search:
             left = self._mismatch(a, b)
             ratio = np.where(left < NO_COPY, left / usual_mismatch[[a, b]].min(0), 1)
             ratio[left < ANY_COPY] = 0
+            self.twins.append(np.stack([a, b])[:, ratio == 0])
             for side in (a, b):
                 np.minimum.at(self.closest, side, ratio)
             if self.share(COPY) > max(COMMON, 1.1 * self.share(CLEAR_COPY)):
@@ -119,8 +134,10 @@ class _Search:
 def find_copies(images: np.ndarray, keys: np.ndarray, *, known: int = 0) -> Pair:
     """Each row's group, and whether it has a copy that is all but the same.
 
-    Copies among the first `known` rows are not looked for. The order of the rows changes nothing.
+    With `known`, that copy must be one of so many first rows, and copies among those are not
+    looked for. The order of the rows changes nothing.
     """
+    keep_freed_memory()
     _, rows, distinct, repeats = np.unique(keys, True, True, True)
     smooth = np.concatenate(_in_blocks(lambda s: smoothed(images[rows[s]]), len(rows)))
     search = _Search(smooth, np.isin(np.arange(len(rows)), distinct[known:]))
@@ -129,4 +146,7 @@ def find_copies(images: np.ndarray, keys: np.ndarray, *, known: int = 0) -> Pair
         reaches_the_border = np.median(np.ptp(borders(smooth), axis=1)) > 25
         if reaches_the_border or search.share(COPY) > COMMON:
             search.run(by_spectrum)
-    return search.groups[distinct], ((search.closest == 0) | (repeats > 1))[distinct]
+    twins = np.hstack([*search.twins, np.tile(np.flatnonzero(repeats > 1), (2, 1))])
+    twins = np.hstack([twins, twins[::-1]])
+    has_twin = twins[0, np.isin(twins[1], distinct[: known or None])]
+    return search.groups[distinct], np.isin(distinct, has_twin)

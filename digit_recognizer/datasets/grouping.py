@@ -104,7 +104,7 @@ def overlap_of(task: Task) -> Overlap:
     is_blank_row = is_blank(task.test_images)
     is_given = np.isin(groups, found["groups"][:start]) & ~is_blank_row
     exact, near = (len(np.unique(keys[rows])) for rows in (is_given & same, is_given))
-    return Overlap(len(keys), exact, near, _joined(groups, task.test_groups, same & ~is_blank_row))
+    return Overlap(len(keys), exact, near, _joined(groups, task.test_groups, ~is_blank_row))
 
 
 def require_honest_test(task: Task) -> None:

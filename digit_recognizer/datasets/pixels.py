@@ -12,14 +12,15 @@ from operator import itemgetter
 import numpy as np
 
 from ..core.errors import UserError
+from ..core.memory import keep_freed_memory
 from ..core.progress import note
 from .columns import Columns
 from .labels import one_spelling
 from .layout import check_projected_size
 from .text import Line, TextTable, split
 
-VALUES_A_BLOCK = 500_000
-THREADS = 3  # pandas lets go of the interpreter as it parses
+VALUES_A_BLOCK = 200_000
+THREADS = 2  # pandas lets go of the interpreter as it parses
 ROUNDING = 1e-3  # how far arithmetic may have pushed a pixel past either end of its range
 
 
@@ -42,6 +43,7 @@ def read_rows(table: TextTable, columns: Columns, pixel_columns: list[int]) -> R
         values[(peak := values.max(1)) <= 1 + ROUNDING] *= 255
         return values.round().astype(np.uint8), peak, others
 
+    keep_freed_memory()
     with ThreadPoolExecutor(THREADS) as threads:
         while (block := list(islice(lines, VALUES_A_BLOCK // table.width + 1))) or pending:
             if block:
@@ -97,20 +99,30 @@ def _parse(
             *before, run = text_only.split(separator, pixels[0])
             run, *after = run.rsplit(separator, len(others) - len(before))
             beside = split(separator.join(before + after), separator) if others else []
-            if '"' not in run and text.count('"') % 2 == 0 and len(beside) == len(others):
+            if (
+                '"' not in run
+                and "".join(before + after).count('"') % 2 == 0
+                and len(beside) == len(others)
+            ):
                 runs.append(run)
                 cells.append(beside)
                 continue
         row = table.cells((number, text))
         runs.append("\n".join(itemgetter(*pixels)(row)).replace(",", ".").replace(separator, "?"))
         cells.append([row[i] for i in others])
-    column = "\n".join(runs).encode().translate(bytes.maketrans(f",{separator}".encode(), b".\n"))
+    column = (
+        "\n".join([*runs, ""]).encode().translate(bytes.maketrans(f",{separator}".encode(), b".\n"))
+    )
     options = {"na_filter": False, "skip_blank_lines": False, "quoting": csv.QUOTE_NONE}
     try:
-        values = pd.read_csv(io.BytesIO(column + b"\n"), names=["pixel"], dtype=float, **options)
+        values = pd.read_csv(
+            io.BytesIO(column), names=["pixel"], dtype=np.float32, low_memory=False, **options
+        )
     except ValueError:
-        values = pd.to_numeric(pd.Series(column.decode().split("\n")), errors="coerce")
-    return np.array(values, float).reshape(len(block), -1), cells
+        values = pd.to_numeric(pd.Series(column.decode().split("\n")[:-1]), errors="coerce").clip(
+            -1, 256
+        )
+    return np.array(values, np.float32).reshape(len(block), -1), cells
 
 
 def _check_range(

@@ -1,7 +1,5 @@
 """The conditions that make a member's numbers depend on its recipe, rows and seed alone."""
 
-import ctypes
-import platform
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +8,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-
-def keep_freed_memory() -> None:
-    """glibc returns large blocks to the system, so each step would page its tensors in afresh."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL("libc.so.6")
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 256 << 20)
+from ..core.memory import keep_freed_memory
 
 
 @contextmanager

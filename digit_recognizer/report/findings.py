@@ -38,6 +38,10 @@ def _rows(rows: Iterable[int], most: int = 5) -> str:
     return "rows " + ", ".join(numbers[:most] + ["…"] * (len(numbers) > most))
 
 
+def _by_chance(count: int, rows: int) -> str:
+    return " So few may be alike by chance." if count < 0.005 * rows else ""
+
+
 def findings(audit: Audit) -> list[str]:
     counts, classes = audit.counts, audit.task.classes
     ratio = counts.max() / counts.min()
@@ -56,22 +60,30 @@ def findings(audit: Audit) -> list[str]:
     blank += f" ({_rows(audit.blank_rows)})" if len(audit.blank_rows) else ""
     lines.append(f"Blank images: {blank}, {len(audit.blank_test_rows)} in test.")
 
-    duplicates = [
-        f"{counted(len(rows), noun)} of an earlier image ({_rows(rows)})"
-        for rows, noun in ((audit.repeated_rows, "repeat"), (audit.near_copies, "near-repeat"))
-        if len(rows)
-    ]
-    kept = ["every split keeps copies on one side"] if duplicates else ["none"]
-    lines.append(f"Duplicates: {'; '.join(duplicates + kept)}.")
+    duplicates = "none."
     if len(audit.repeated_rows):
-        examples = "".join(f" ({_rows(rows)})" for rows in audit.conflicting_rows[:3])
-        lines[-1] += (
-            f" Conflicting labels: {counted(len(audit.conflicting_rows), 'image')}{examples}."
+        duplicates = (
+            f"{counted(len(audit.repeated_rows), 'repeat')} of an earlier image "
+            f"({_rows(audit.repeated_rows)}); every split keeps copies on one side. "
+            f"Conflicting labels: {counted(len(audit.conflicting_rows), 'image')}"
+            + "".join(f" ({_rows(rows)})" for rows in audit.conflicting_rows[:3])
+            + "."
         )
+    if len(near := audit.near_copies):
+        duplicates = "no exact ones." if duplicates == "none." else duplicates
+        duplicates += (
+            f" Near-copies: {counted(len(near), 'image')} ({_rows(near)}), each kept in one fold "
+            f"with the image that it looks like.{_by_chance(len(near), counts.sum())}"
+        )
+    lines.append(f"Duplicates: {duplicates}")
 
     if audit.shifts:
-        refusal = " That is training on the test: no submission will be written."
-        lines.append(f"Overlap: {audit.overlap}.{refusal if audit.overlap.trains_on_test else ''}")
+        overlap = audit.overlap
+        lines.append(f"Overlap: {counted(overlap.same, 'test image')} among the training rows.")
+        if more := overlap.near - overlap.same:
+            lines[-1] += f" Near-copies: {more:,} more.{_by_chance(more, overlap.rows)}"
+        if overlap.trains_on_test:
+            lines[-1] += " That is training on the test: no submission will be written."
         shifted = [s for s in audit.shifts if s.p < ALPHA]
         shown = shifted or [max(audit.shifts, key=lambda shift: shift.distance)]
         gaps = "; ".join(f"{s.trait}, KS distance {s.distance:.3f}, {p_value(s.p)}" for s in shown)

@@ -68,7 +68,8 @@ def _audit(audit: Audit) -> dict:
         "near_duplicate_rows": (audit.near_copies + 1).tolist(),
         "conflicting_rows": [[row + 1 for row in rows] for rows in audit.conflicting_rows],
         "least_typical_rows": (audit.least_typical + 1).tolist(),
-        "overlap": audit.overlap.near,
+        "overlap": audit.overlap.same,
+        "near_overlap": audit.overlap.near,
         "shift": [asdict(shift) for shift in audit.shifts],
     }
 
