@@ -57,17 +57,15 @@ if __name__ == "__main__":
         images = dr.load(data).train_images
         groups, seconds = timed_groups(images)
         sizes = np.bincount(groups)
-        print(
-            f"{data}: {sizes[sizes > 1].sum()} of {len(images):,} rows in groups of up to {sizes.max()}, {seconds:.1f} s"
-        )
+        grouped = f"{sizes[sizes > 1].sum()} of {len(images):,} rows"
+        print(f"{data}: {grouped} in groups of up to {sizes.max()}, {seconds:.1f} s")
         for times in (1, 10):
             shifted = [
                 np.roll(images[: len(images) * times // 10], divmod(i, 4), (2, 3))
                 for i in range(10)
             ]
-            print(
-                f"{10 * len(shifted[0]):,} rows in tens of copies: {timed_groups(np.vstack(shifted))[1]:.1f} s"
-            )
+            groups, seconds = timed_groups(np.vstack(shifted))
+            print(f"{len(groups):,} rows in tens of copies: {seconds:.1f} s")
         print("| Copy | Rare | Common |")
         for name, change in CHANGES.items():
             copies = (

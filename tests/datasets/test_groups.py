@@ -60,7 +60,7 @@ def groups_of(*parts):
 def test_a_digit_is_grouped_with_its_copy(how, copied):
     groups = groups_of(DIGITS[:2000], changed(DIGITS[:copied], how))
     assert np.mean(groups[:copied] == groups[2000:]) >= (0.8 if how == "warped" else 0.98)
-    assert np.bincount(groups).max() <= 16
+    assert np.bincount(groups[:2000]).max() <= 12
 
 
 @pytest.mark.parametrize("how", ["shifted", "re-encoded", "noise"])

@@ -50,8 +50,9 @@ class PretendGpu(TorchDispatchMode):
 @pytest.fixture
 def trace(monkeypatch):
     """Trains 2 epochs of 2 steps and predicts, with no GPU. Gives the events between the steps."""
-    adam = sys.modules[torch.optim.Adam.__module__]
-    monkeypatch.setattr(adam, "_device_dtype_check_for_fused", lambda *_: None)  # refuses `meta`
+    for name in ("adam", "adamw"):  # this check refuses `meta`; torch 2.6 has it in both
+        module = sys.modules[f"torch.optim.{name}"]
+        monkeypatch.setattr(module, "_device_dtype_check_for_fused", lambda *_: None, raising=False)
 
     def traced(recipe):
         train = rows(0, 8)
