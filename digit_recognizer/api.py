@@ -6,7 +6,7 @@ by the functions that need it.
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .analysis import audit, blending, comparison, evaluation
 from .analysis.audit import Audit, Preview
@@ -33,7 +33,7 @@ from .engine.inference import Predictor
 from .engine.trainer import Estimate, Trainer
 from .kaggle.download import download, note_origin
 from .learners.own_model import ModelSource, OwnModel
-from .report.json_values import as_json as as_json
+from .report import json_values
 from .store import workspace
 from .store.run import Run
 from .store.workspace import Named
@@ -327,9 +327,16 @@ def submit(
     return sending.submit(entry, message, timeout=timeout, again=again, public_share=public_share)
 
 
+@checked
 def recipes() -> Catalogue:
     """Each named recipe, with its size on MNIST and its purpose."""
     return catalogue()
+
+
+@checked
+def as_json(result: Result) -> Any:
+    """What --json prints of it."""
+    return json_values.as_json(result)
 
 
 @checked

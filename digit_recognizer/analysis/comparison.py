@@ -125,13 +125,15 @@ def _best_first(sides: list[Side]) -> tuple[list[Side], bool]:
 
 
 def _test_rows(key: Answers, tasks: list[Task]) -> Rows:
-    """With their images and groups, if it is certain which those are."""
-    with contextlib.suppress(UserError):
-        task = tasks[0] if tasks else load(Path(str(key.file)).parent)
-        row_of = {identifier: row for row, identifier in enumerate(task.test_ids.tolist())}
-        if row_of.keys() == set(key.ids.tolist()):
-            places = np.array([row_of[identifier] for identifier in key.ids.tolist()])
-            return Rows(key.labels, task, places, overlap_of(task).groups[places])
+    """With their images and groups, if the data that has those ids can be found."""
+    for place in [*tasks, Path(str(key.file)).parent, Path("data")]:
+        with contextlib.suppress(UserError):
+            task = place if isinstance(place, Task) else load(Path(str(place)))
+            row_of = {identifier: row for row, identifier in enumerate(task.test_ids.tolist())}
+            if row_of.keys() == set(key.ids.tolist()):
+                places = np.array([row_of[identifier] for identifier in key.ids.tolist()])
+                if task.answers is None or np.mean(task.answers[places] == key.labels) > 0.9:
+                    return Rows(key.labels, task, places, overlap_of(task).groups[places])
     return Rows(key.labels, None, np.arange(len(key.ids)))
 
 
@@ -176,6 +178,8 @@ def compare(
 
 
 def judge_blend(blend: Run, margin: float) -> Judgement:
+    if not blend.parts:
+        raise UserError(f"{blend.name} is no blend, so it has no parts.")
     sides, rows = _oof_sides([*blend.parts, blend])
     sides[:-1] = (replace(s, name=n) for s, n in zip(sides, blend.record["parts"], strict=False))
     pairs = [(side, sides[-1]) for side in sides[:-1]]

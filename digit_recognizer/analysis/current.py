@@ -10,6 +10,7 @@ import numpy as np
 from ..core import ARTIFACTS
 from ..core.errors import UserError
 from ..core.progress import note
+from ..core.split import rows_of
 from ..core.task import Task
 from ..datasets.discovery import find_files
 from ..datasets.loading import load
@@ -43,14 +44,23 @@ def _read(own: Task, place: Path) -> Task | None:
     return load(place, **json.loads(own.reading))
 
 
+def _is_its_data(own: Task, now: Task) -> bool:
+    """Some labels may have been corrected, and rows added or removed."""
+    rows = rows_of(own.train_keys, now.train_keys)
+    is_alike = own.names(own.labels) == now.names(now.labels[rows])
+    is_there = now.shape == own.shape and np.mean(rows >= 0) >= 0.5
+    return bool(is_there and is_alike[rows >= 0].mean() >= 2 / 3)
+
+
 def _with_its_test(run: Run, now: Task) -> Task:
     own = run.task
     if now.train_images is own.train_images:
         return now
-    if now.shape != own.shape or np.isin(own.train_keys, now.train_keys).mean() < 0.5:
+    if not _is_its_data(own, now):
         raise UserError(
             f"{now.source} does not hold the data that {run.name} was trained on, so its "
-            "predictions would be for other images. Train again, or give --data the original files."
+            "predictions would be for other images or labels. Train again, or give --data the "
+            "original files."
         )
     if len(now.test_ids) and now.test_digest != own.test_digest:
         note(f"Taking the test rows now in {now.source}, which {run.name} was not trained with.")
@@ -61,10 +71,12 @@ def current_task(run: Run, given: Task | None = None) -> Task:
     """The run's training rows, with today's test rows, sample submission and answer key."""
     if given or not Path(run.task.source).is_absolute():
         return _with_its_test(run, given or run.task)
-    if place := _moved(run):
-        try:
-            if now := _read(run.task, place):
-                return _with_its_test(run, now)
-        except UserError as error:  # the run may as well be a guest in another project
-            note(f"{place} is passed over. {error}")
+    if (place := _moved(run)) and (now := _read(run.task, place)):
+        # Other images there mean that the run is a guest in another project.
+        if (
+            now.train_images is run.task.train_images
+            or np.isin(now.train_keys, run.task.train_keys).any()
+        ):
+            return _with_its_test(run, now)
+        note(f"{place} holds other data than {run.name}'s, and is not used.")
     return _with_its_test(run, _read(run.task, Path(run.task.source)) or run.task)

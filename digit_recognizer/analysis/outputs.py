@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import itertools
+import os
 from pathlib import Path
 
 from ..core import ARTIFACTS
 from ..core.errors import UserError
 from ..core.files import read_json, write_json
 from ..core.progress import note
-from ..core.task import Task
+from ..core.task import Task, digest
 from ..datasets.discovery import find_files
 from ..datasets.practice import PRACTICE
 from ..store.run import Run
@@ -28,7 +29,8 @@ def _digest(content: bytes) -> str:
 
 
 def _marks(task: Task) -> list[str]:
-    return ["practice"] if task.source in PRACTICE else [task.images_digest, task.test_digest]
+    marks = [digest(task.classes, images) for images in (task.images_digest, task.test_digest)]
+    return ["practice"] if task.source in PRACTICE else marks
 
 
 def record_written(content: bytes, task: Task) -> None:
@@ -66,13 +68,12 @@ def choose_output(
     """A path that was asked for is refused if it is taken. The default gives way to another."""
 
     def is_free(path: Path) -> bool:
-        if not path.exists():
+        if not os.path.lexists(path):
             return True
-        if not path.is_file() or _is_input(path, task):
-            return False
         with contextlib.suppress(OSError):
-            there = path.read_bytes()
-            return overwrite or there in (b"", content) or _is_ours(there, task, run)
+            if path.is_file() and not _is_input(path, task):
+                there = path.read_bytes()
+                return overwrite or there in (b"", content) or _is_ours(there, task, run)
         return False
 
     path = Path(default if asked is None else asked)

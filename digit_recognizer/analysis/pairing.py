@@ -37,7 +37,11 @@ def why_unpaired(a: Run, b: Run) -> str:
         return f"it was trained on other data than {a.name}"
     if a.plan.folds != b.plan.folds:
         return f"it has {b.plan.folds} folds and {a.name} has {a.plan.folds}"
-    return "" if is_alike.sum() >= needed else f"its folds hold other rows than {a.name}'s"
+    if is_alike.sum() >= needed:
+        return ""
+    if (torn := max(a, b, key=lambda run: run.split.torn.mean())).split.torn.mean() > 0.1:
+        return f"{torn.name} has near-copies in different folds, so it must be trained again"
+    return f"its folds hold other rows than {a.name}'s"
 
 
 def shared_rows(runs: Sequence[Run]) -> list[np.ndarray]:

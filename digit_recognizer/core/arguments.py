@@ -5,7 +5,7 @@ import inspect
 import numbers
 import re
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import numpy as np
@@ -22,12 +22,15 @@ def _fits(value: object, hint: Any) -> bool:
         return any(_fits(value, option) for option in inner)
     if kind is Literal:
         return isinstance(value, str) and value in inner
+    if kind is tuple and isinstance(value, tuple | list):
+        return len(value) == len(inner) and all(map(_fits, value, inner))
     if kind in (Sequence, Iterable) and isinstance(value, Sequence | np.ndarray | set):
         return not isinstance(value, str) and all(_fits(item, inner[0]) for item in value)
     return isinstance(value, _ALSO.get(kind, kind))
 
 
 def _plain(value: Any) -> Any:
+    value = list(value) if isinstance(value, Iterator) else value
     return value.item() if isinstance(value, np.generic) else value
 
 

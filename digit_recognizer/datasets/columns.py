@@ -10,10 +10,11 @@ from .text import TextTable, is_number, mostly_numbers
 LABEL_NAMES = re.compile(r"labels?|class|target|digit|letter|category|prediction|y")
 ID_NAMES = re.compile(r"(image|img|row|sample|test)?id|filename")
 ROW_NUMBER_NAMES = re.compile(r"|index|level\d+|unnamed\d+")
+_PERSON = "writer|author|patient|subject|person|participant|user|sender|student|signer|donor"
+_ENDING = "(id|no|nr|num|number|name|code)?"
+PERSON_NAMES = re.compile(f"({_PERSON}|contributor|photographer){_ENDING}")
 GROUP_NAMES = re.compile(
-    r"(writer|author|patient|subject|person|participant|user|sender|student|contributor|signer"
-    r"|photographer|donor|group|session|case|study|slide|scan|lesion|video|sheet)"
-    r"(id|no|nr|num|number|name|code)?"
+    f"{PERSON_NAMES.pattern}|(group|session|case|study|slide|lesion|video){_ENDING}"
 )
 
 

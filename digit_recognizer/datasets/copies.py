@@ -68,9 +68,15 @@ class _Search:
         features, rank = self.features[marks], max(3, len(marks) // 25)
         gaps = 1 - features @ features.T
         order = gaps.argsort(1)
-        alike = order.take(range(rank, rank + 3), 1, mode="clip")
-        aligned = self._mismatch(marks.repeat(3), marks[alike].ravel()).reshape(-1, 3).min(1)
-        logs = np.log(np.stack([np.take_along_axis(gaps, alike, 1)[:, 0], aligned]).clip(1e-6))
+
+        def beyond(rank: int) -> np.ndarray:
+            alike = order.take(range(rank, rank + 3), 1, mode="clip")
+            aligned = self._mismatch(marks.repeat(3), alike.ravel()).reshape(-1, 3).min(1)
+            return np.log(np.stack([gaps[marks, alike[:, 0]], aligned]).clip(1e-6))
+
+        # A leap shows that the nearer ones were copies, of which a few images have very many.
+        near, far = beyond(rank), beyond(2 * rank)
+        logs = np.where(far[1] - near[1] > np.log(15), far, near)
         nearest = _in_blocks(lambda s: (self.features[s] @ features.T).argmax(1), self.count)
         return np.exp(logs[:, order[:, :8]].mean(2))[:, np.hstack(nearest)]
 
@@ -96,7 +102,7 @@ class _Search:
         """A chain of look-alikes must not grow into a class, which no fold could then learn."""
         sides = [self.members.get(group, [group]) for group in self.groups[[a, b]].tolist()]
         small, large = sorted(sides, key=len)
-        most = max(LARGEST_BY_LIKELY, self.count // 20 if ratio < COPY else 0)
+        most = max(LARGEST_BY_LIKELY, self.count // 12 if ratio < COPY else 0)
         if small[0] == large[0] or len(small) + len(large) > most:
             return False
         self.groups[small] = large[0]
@@ -120,10 +126,12 @@ class _Search:
             self.twins.append(np.stack([a, b])[:, ratio == 0])
             for side in (a, b):
                 np.minimum.at(self.closest, side, ratio)
-            if self.share(COPY) > max(COMMON, 1.1 * self.share(CLEAR_COPY)):
+            if self.share(COPY) > max(COMMON, self.share(CLEAR_COPY) + COMMON / 2):
                 self.threshold = LIKELY_COPY
             joined = np.zeros(len(a), bool)
-            for i in ratio.argsort()[: np.count_nonzero(ratio < self.threshold)]:
+            # Two images that each have a far better match are seldom copies of one another.
+            allowed = np.clip(3 * self.closest[[a, b]].max(0), COPY, self.threshold)
+            for i in (order := ratio.argsort())[(ratio < allowed)[order]]:
                 joined[i] = self._join(a[i], b[i], ratio[i])
             for side in (a, b):
                 np.minimum.at(limit, side[~joined], 0.999 * gap[a][~joined])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from ..core.errors import UserError
+from .columns import ID_NAMES, LABEL_NAMES, is_named
 from .text import File, size_and_version, text_table
 
 _PACKED = r"(\.(gz|bz2|xz))?"
@@ -119,12 +120,15 @@ def _only(files: list[File], role: str, plain_stem: str = "") -> File | None:
     return next(iter(files), None)
 
 
-def _is_narrow(file: File) -> bool:
-    """sample.csv may as well hold a few of the images."""
+def _is_sample(file: File) -> bool:
+    """sample.csv may as well hold a few of the images, or anything else."""
     if _stem(file) != "sample":
         return True
     with contextlib.suppress(UserError), text_table(file) as table:
-        return table.width < 4
+        names = [name for row in table.head[:3] for name in row]
+        return table.width < 4 and any(
+            is_named(k, n) for k in (ID_NAMES, LABEL_NAMES) for n in names
+        )
     return False
 
 
@@ -171,7 +175,7 @@ def find_files(path: Path) -> Files:
             tests = [file for file in _data(files, kind, _TEST) if file != train]
             test = _only(tests, "test", _twin_stem(train))
             tables = _matching(files, f"{_CSV}|{_TEXT}")
-            samples = [file for file in _matching(tables, ".*", _SAMPLE) if _is_narrow(file)]
+            samples = [file for file in _matching(tables, ".*", _SAMPLE) if _is_sample(file)]
             sample = _only(samples, "sample_submission")
             solution = _only(_matching(tables, ".*", _SOLUTION), "solution")
             labels = _labels_of(train, files), _labels_of(test, files)

@@ -11,7 +11,7 @@ from ..core.errors import UserError
 from ..core.files import UNREADABLE, read_arrays, write_arrays
 from ..core.task import Task, digest, image_keys
 
-VERSION = 1  # of the search: what an earlier one has left in the cache is not used
+VERSION = 2  # of the search: what an earlier one has left in the cache is not used
 WORTH_KEEPING = 2_000  # rows
 # Shares of the test images that are in training by accident. CIFAR-10 and Fashion-MNIST were
 # published with near-copies of a few in every hundred.
@@ -55,7 +55,11 @@ def _joined(copies: np.ndarray, cells: np.ndarray | None, binds: np.ndarray) -> 
     if cells is None:
         return copies
     rows = np.arange(len(cells))
-    kinds = (cells, rows[cells != ""]), (copies, rows[binds | (cells == "")])
+    # An image that many writers share is a template: it goes with its copies, and with no writer.
+    writers = np.bincount([copy for copy, _ in set(zip(copies, cells, strict=True))])
+    is_template = (writers[copies] > 3) & (np.mean(writers[copies] > 3) < 0.25)
+    is_named = (cells != "") & ~is_template
+    kinds = (cells, rows[is_named]), (copies, rows[binds | ~is_named])
     links = []
     for values, linked in kinds:
         _, first, value_of = np.unique(values[linked], return_index=True, return_inverse=True)

@@ -11,8 +11,8 @@ from .limits import MOST_CLASSES
 from .text import canonical, is_number, value_of
 
 # What programs write for a gap, and what people do, or mistype for a digit.
-_GAP = re.compile(r"nan|<?na>?|n/a|null|[+-]?inf(inity)?|#[a-z].*", re.I)
-_DOUBT = re.compile(r"none|missing|unknown|unsure|unclear|illegible|tbd|todo|\?+|[ol]", re.I)
+GAP = re.compile(r"nan|<?na>?|n/a|null|[+-]?inf(inity)?|#[a-z].*", re.I)
+_DOUBT = re.compile(r"none|missing|unknown|unsure|unclear|illegible|tbd|todo|\?+|[-.ol]", re.I)
 
 
 def one_spelling(cells: Iterable[str]) -> np.ndarray:
@@ -45,22 +45,32 @@ def _strays(counts: Counter[str], sample: set[str]) -> list[str]:
     usual = max(usual, np.median([n for n in counts.values() if n >= usual]))  # strays may be many
     common = {name for name, n in counts.items() if n > max(usual / 4, 1) or usual < 4}
     numbers = [name for name in counts if is_number(name)]
-    are_numbers = len(numbers) > 1 and 2 * sum(map(counts.__getitem__, numbers)) > counts.total()
-    # Beside digits, a few letters or signs may be classes too, as in EMNIST or a formula.
-    named = {n for n in common - set(numbers) if not (_GAP.fullmatch(n) or _DOUBT.fullmatch(n))}
+    others = {
+        n for n in set(counts) - set(numbers) if not (GAP.fullmatch(n) or _DOUBT.fullmatch(n))
+    }
+    rows = [sum(counts[name] for name in names) for names in (numbers, others)]
+    are_numbers, named = len(numbers) > 1 and rows[0] > rows[1], others & common
+    has_numbers_only = bool(sample) and all(map(is_number, sample))
 
     def is_stray(name: str) -> bool:
-        if _GAP.fullmatch(name):
+        kin = [other for other in counts if kinds[other] == kinds[name] and other != name]
+        if GAP.fullmatch(name):
             return are_numbers or counts[name] <= usual / 2
-        if are_numbers and not is_number(name) and not named - {name}:
-            is_ruled_out = kinds[name] == "word" and sample and all(map(is_number, sample))
-            return name not in named or bool(is_ruled_out) or counts[name] == 1
+        if are_numbers and not is_number(name):
+            # Beside digits, letters or signs may be classes too, as in EMNIST or a formula.
+            if len(name) == 1 and name != "?" and any(len(n) == 1 for n in named & set(kin)):
+                return False
+            is_ruled_out = has_numbers_only and kinds[name] == "word" and len(named) < 3
+            return name not in named or is_ruled_out or counts[name] == 1
         if name in common:
             return False
-        is_unlike = all(kinds[other] != kinds[name] for other in common)
+        is_unlike = not common & set(kin) and (
+            counts[name] <= 2 or not kin or kinds[name] == "symbol"
+        )
         return is_unlike or (counts[name] <= 2 and len(common) > 1 and common <= sample)
 
-    return [name for name in counts if name not in sample and is_stray(name)]
+    shown = sample if len(sample) > 1 else set()  # one value throughout is a placeholder
+    return [name for name in counts if name not in shown and is_stray(name)]
 
 
 def check_labels(

@@ -1,8 +1,10 @@
 """From what `--data` names to a checked Task."""
 
+import contextlib
 import json
 import math
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +13,10 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.progress import note
 from ..core.task import DEFAULT_HEADER, Task
-from .columns import GROUP_NAMES, ID_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
+from .columns import GROUP_NAMES, ID_NAMES, PERSON_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
 from .discovery import Files, find_files, is_idx
 from .idx import read_idx
-from .labels import number_classes
+from .labels import GAP, number_classes
 from .layout import Expected
 from .practice import PRACTICE
 from .submissions import Answers, read_answers
@@ -40,7 +42,9 @@ def load(
     files = find_files(path)
     stamp = files.stamp
     key = read_answers(files.solution) if files.solution and files.test else None
-    sample = read_answers(files.sample) if files.sample else None
+    sample = None
+    with contextlib.nullcontext() if files.test else contextlib.suppress(UserError):
+        sample = read_answers(files.sample) if files.sample else None
     allowed = frozenset(sample.labels.tolist() if sample else ())
     sample = (sample or key) if files.test else None
     name = sample.header[1] if sample else ""
@@ -62,13 +66,22 @@ def load(
     task = Task(train.images, labels, classes, test.images, ids, header, answers)
     task = replace(task, source=str(path.resolve()), stamp=stamp, reading=json.dumps(reading))
     if column := _group_column(files, train, expected):
-        task = replace(task, group_by=column, train_groups=train.others[column])
-        task = replace(task, test_groups=test.others.get(column))
+        named = (_without_gaps(rows.others.get(column)) for rows in (train, test))
+        task = replace(task, group_by=column, train_groups=next(named), test_groups=next(named))
     if len(ids) and not sample:
         made_up = "" if header[0] in test.others else ", and the ids count the test rows from 1"
         form = f"No sample submission was found, so the header is {','.join(header)}{made_up}."
         task = replace(task, form_note=form)
     return task
+
+
+def _without_gaps(cells: np.ndarray | None) -> np.ndarray | None:
+    """Rows whose writer is not known are not by one writer."""
+    return (
+        None
+        if cells is None
+        else np.array(["" if GAP.fullmatch(c) else c for c in cells.tolist()], str)
+    )
 
 
 def _group_column(files: Files, train: ImageRows, expected: Expected) -> str:
@@ -83,25 +96,30 @@ def _group_column(files: Files, train: ImageRows, expected: Expected) -> str:
             f"the pixels ({', '.join(train.others) or 'it has none'}). Give one, or `none`."
         )
     assert train.labels is not None
-    evident, doubtful = {}, []
+    ranks = {}
     for name, cells in train.others.items():
-        count, pairs = len(set(cells.tolist()) - {""}), set(zip(cells, train.labels, strict=True))
-        renames_label = len(pairs) == len(set(cells)) <= len(set(train.labels))
-        if renames_label or is_named(ROW_NUMBER_NAMES, name) or not 1 < count < np.sum(cells != ""):
-            continue
-        is_id = re.search(r"(^|[\W_])id$|[a-z]I[dD]$", name) or name[-3:] == "_ID"
-        if count >= FEWEST_GROUPS and (is_id or is_named(GROUP_NAMES, name)):
-            evident[name] = count
-        else:
-            doubtful.append(name)
-    if evident:
-        return min(evident, key=evident.__getitem__)  # a patient holds all of their lesions
-    for name in doubtful[:3]:
+        count, pairs = (
+            len(set(cells.tolist()) - {""}),
+            Counter(zip(train.labels, cells, strict=True)),
+        )
+        # Holding out a class's other name, or its superclass, would leave nothing to learn from.
+        in_one_group = {label: rows for (label, _), rows in reversed(pairs.most_common())}
+        is_class = sum(in_one_group.values()) > 0.8 * len(cells)
+        if (
+            not is_class
+            and not is_named(ROW_NUMBER_NAMES, name)
+            and 1 < count < np.sum(cells != "")
+        ):
+            is_id = re.search(r"(^|[\W_])(id|ID)$|[a-z]I[dD]$", name)
+            signs = [is_named(PERSON_NAMES, name), is_named(GROUP_NAMES, name), bool(is_id)]
+            ranks[name] = [*signs, True].index(True) if count >= FEWEST_GROUPS else 3, count
+    chosen = min((name for name in ranks if ranks[name][0] < 3), key=ranks.__getitem__, default="")
+    for name in [name for name in ranks if name != chosen][:3]:
         note(
             f"{files.train}: its column {name} is not used. If it names a writer or a patient, "
             "give it as --group, or the score will flatter."
         )
-    return ""
+    return chosen
 
 
 def _parse_shape(shape: str | None) -> tuple[int, ...] | None:
@@ -160,12 +178,14 @@ def _in_first_order(files: Files, test: ImageRows, sample: Answers | None) -> Im
     id_name = plain_name(sample.header[0]) if sample else None
     if any(is_named(ID_NAMES, name) or plain_name(name) == id_name for name in test.others):
         return test
-    for name, cells in test.others.items():
-        is_index = is_named(ROW_NUMBER_NAMES, name) or name.isdecimal()
-        if is_index and all(re.fullmatch(r"0|[1-9][0-9]{0,8}", cell) for cell in cells):
+    for name, cells in reversed(test.others.items()):  # each saving puts its index in front
+        if all(re.fullmatch(r"0|[1-9][0-9]{0,8}", cell) for cell in cells):
             order = (places := cells.astype(int)).argsort()
             if (np.diff(places[order]) == 1).all() and (np.diff(order) != 1).any():
-                note(f"{files.test}: its rows were reordered. They are put back by its index.")
+                note(
+                    f"{files.test}: its rows are out of the order of its column {name or 1}, and "
+                    "are put back. If the file was published like this, remove that column."
+                )
                 labels = None if test.labels is None else test.labels[order]
                 others = {other: values[order] for other, values in test.others.items()}
                 return ImageRows(test.images[order], labels, others)

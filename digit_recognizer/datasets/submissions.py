@@ -79,7 +79,7 @@ def _require_one_prediction(
     rivals = [i for i in others if np.isin(cells[:, i], cells[:, used[1]]).mean() > 0.5]
     rivals += [i for i in others if re.search("pred|fold|^p_", names[i], re.I)]
     numeric = [i for i in others if is_number(cells[0, i])]
-    if shown := sorted(set(rivals + (numeric if len(numeric) > 1 else []))):
+    if shown := sorted(set(rivals + (numeric if len(numeric) > 2 else []))):
         raise UserError(
             f"{file}: beside {names[used[1]]} it has {', '.join(names[i] for i in shown[:3])}, so "
             "that column may hold the true labels. Give a submission, of ids and predicted labels "

@@ -37,6 +37,34 @@ def _predict(
         return model.predict_with_tta(images, plain, advance) if tta else plain
 
 
+def _has_seen(run: Run, member: MemberId, task: Task) -> bool:
+    """Whether these are the test images that the member predicted when it was trained."""
+    named = run.members[member].test_digest or run.inherited.get("test")
+    return task.test_digest == (named or run.task.test_digest)
+
+
+def _weights(run: Run, member: MemberId) -> Weights:
+    if not (weights := run.weights(member)):
+        raise run.unfinished([member])
+    return weights
+
+
+def repeats_the_run(run: Run, learner: Learner) -> bool:
+    """Whether a user's network, given a member's weights, makes that member's predictions."""
+    for member in run.plan.members:
+        if (trained := run.file(member).read_member()) and (weights := run.weights(member)):
+            images, stored = run.task.train_images[run.folds == member.fold], trained.oof
+            if not len(images):
+                images, stored = run.task.test_images, trained.test
+            try:
+                again = _predict(learner, weights, images[:PROBED_ROWS], False, None, unwatched)
+                gap = np.abs(again - stored[:PROBED_ROWS]).max()
+            except (RuntimeError, ValueError):  # the weights do not fit it, or there are no rows
+                return False
+            return gap < (1e-4 if learner.device == trained.device == "cpu" else 1e-2)  # TF32
+    return False
+
+
 @dataclass(frozen=True)
 class Predictor:
     run: Run
@@ -63,19 +91,12 @@ class Predictor:
     def _members(self) -> list[_Source]:
         return [(run, member) for run, _ in self.run.sources for member in run.members]
 
-    def _has_seen(self, source: _Source, task: Task) -> bool:
-        """Whether these are the test images that the member predicted when it was trained."""
-        run, member = source
-        named = run.members[member].test_digest or run.inherited.get("test")
-        is_own = not named and run.fingerprint == self.run.fingerprint
-        return task.test_digest == (named or (self.run if is_own else run).task.test_digest)
-
     def _file(self, source: _Source, task: Task, tta: bool) -> Sealed:
-        images = "" if self._has_seen(source, task) else f".{task.test_digest}"
+        images = "" if _has_seen(*source, task) else f".{task.test_digest}"
         return source[0].file(source[1], images + (".tta" if tta else ""))
 
     def _kept(self, source: _Source, task: Task, tta: bool) -> np.ndarray | None:
-        if not tta and self._has_seen(source, task):
+        if not tta and _has_seen(*source, task):
             return source[0].members[source[1]].test
         found = self._file(source, task, tta).read()
         return found[0]["test"] if found else None
@@ -87,11 +108,6 @@ class Predictor:
         ]
         return np.sum(means, 0)
 
-    def _weights(self, run: Run, member: MemberId) -> Weights:
-        if not (weights := run.weights(member)):
-            raise self.run.unfinished([member])
-        return weights
-
     def _learner(self, run: Run, device: str) -> Learner:
         recipe = run.plan.recipe
         learner = partial(Learner, recipe, self.run.task.shape, len(run.classes), device=device)
@@ -99,31 +115,16 @@ class Predictor:
             return learner()
         given = list(map(OwnModel.find, self.models or self.run.models))
         for model in given:
-            if recipe.model.split("@")[-1] in (name.split("@")[-1] for name in model.identities):
+            if model.identity.split("@")[-1] == recipe.model.split("@")[-1]:
                 return learner(model)
         for model in given:
-            if self._repeats_the_run(run, learner(model)):
+            is_untried = run.plan.kind == "all-rows" and model.earlier_identity == recipe.model
+            if is_untried or repeats_the_run(run, learner(model)):
                 return learner(model)
         cause = "its source has changed since" if given else "a run does not store code"
         raise UserError(
             f"{self.run.folder} was trained with the model {recipe.model}, and {cause}. "
             "New predictions need that same network again, as --model (or model=)."
-        )
-
-    def _repeats_the_run(self, run: Run, learner: Learner) -> bool:
-        """Edited source will do, if with a member's weights it gives that member's predictions."""
-        first = MemberId(0, 0)
-        images, stored = run.task.train_images[run.folds == 0], run.members[first].oof
-        if not len(images) and self._has_seen((run, first), run.task):
-            images, stored = run.task.test_images, run.members[first].test
-        weights = self._weights(run, first)
-        try:
-            again = _predict(learner, weights, images[:PROBED_ROWS], False, None, unwatched)
-        except RuntimeError:  # the weights do not fit it
-            return False
-        is_exact = learner.device == run.members[first].device == "cpu"  # cards round in TF32
-        return len(again) > 0 and np.allclose(
-            again, stored[:PROBED_ROWS], atol=1e-4 if is_exact else 1e-2
         )
 
     def _compute(
@@ -135,7 +136,7 @@ class Predictor:
         device, tasks, work = choose_device(self.device), [], 0
         learners = {run: self._learner(run, device) for run in {run for run, _ in plain}}
         for (run, member), known in plain.items():
-            weights = self._weights(run, member)
+            weights = _weights(run, member)
             tasks.append(
                 ((run, member), partial(_predict, learners[run], weights, images, tta, known))
             )

@@ -11,14 +11,17 @@ import numpy as np
 
 from ..core.errors import UserError
 from ..core.plan import MemberId, Plan
+from ..core.progress import note
 from ..core.split import Split, deal
 from ..core.task import Task
 from ..datasets.grouping import groups_of
+from ..learners.learner import Learner
 from ..learners.own_model import OwnModel
 from ..store.formats import LATER_SETTINGS, earlier_folds
 from ..store.run import Run
 from ..store.workspace import all_runs, folder_for, stored_folds
 from ..store.writing import require_no_orphans
+from .inference import repeats_the_run
 
 MOST_TORN = 0.05  # of the rows, in an earlier run that is resumed without being named
 
@@ -74,8 +77,11 @@ class Placer:
         # Earlier formats took other digits for the same run.
         for run in all_runs(glob.escape(stem) + "-" + "[0-9a-f]" * 6) if not own.exists() else ():
             with contextlib.suppress(UserError):
-                if not self._differences(plan, run) and run.split.torn.mean() <= MOST_TORN:
+                differing = self._differences(plan, run)
+                if not differing and run.split.torn.mean() <= MOST_TORN:
                     return run.folder
+                if differing in ([], ["groups"]) and run.inherited:
+                    note(f"{run.name} is not resumed: its folds part rows that belong together.")
         return own
 
     def place(self, plan: Plan, folder: Path) -> Place:
@@ -102,8 +108,15 @@ class Placer:
         if not run or not run.inherited:
             return plan
         kept = {name: getattr(run.plan.recipe, name) for name in LATER_SETTINGS - self.asked}
-        if self.models.get(run.plan.recipe.model) is self.models.get(plan.recipe.model):
-            kept["model"] = plan.recipe.model and run.plan.recipe.model
+        own = self.models.get(plan.recipe.model)
+        if own and own.earlier_identity == run.plan.recipe.model:
+            learner = Learner(run.plan.recipe, self.task.shape, len(self.task.classes), own)
+            if (
+                run.missing() == run.plan.members
+                or run.plan.kind == "all-rows"
+                or repeats_the_run(run, learner)
+            ):
+                kept["model"] = own.earlier_identity
         return replace(plan, recipe=replace(plan.recipe, **kept))
 
     def _differences(self, plan: Plan, run: Run) -> list[str]:

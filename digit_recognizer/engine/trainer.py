@@ -65,7 +65,11 @@ class Trainer:
 
     @cached_property
     def _placer(self) -> Placer:
-        named = {name: model for model in self.models for name in model.identities}
+        named = {
+            name: model
+            for model in self.models
+            for name in (model.identity, model.earlier_identity)
+        }
         return Placer(self.task, self.plans[0], named, self.asked)
 
     def learner(self, plan: Plan, device: str = "cpu") -> Learner:

@@ -72,28 +72,24 @@ ModelSource = str | ModelFile | Callable[..., Any]
 @dataclass(frozen=True)
 class OwnModel:
     source: ModelFile | Callable[..., Any]
-    identities: tuple[str, ...]  # name@hash; then with its comments, as run formats 1 and 2 have it
-
-    @property
-    def identity(self) -> str:
-        return self.identities[0]
+    identity: str  # name@hash
+    earlier_identity: str  # as run formats 1 and 2 have it: with comments, and without late imports
 
     @classmethod
     def find(cls, source: ModelSource) -> "OwnModel":
         source = ModelFile.read(source) if isinstance(source, str) else source
         if isinstance(source, ModelFile):
             with source.builder() as builder:
-                texts = ast.dump(ast.parse(source.text)).encode(), source.text
-                return cls(
-                    source, tuple(f"{source}@{source_hash(builder, source.path, t)}" for t in texts)
-                )
+                now = source_hash(builder, source.path, ast.dump(ast.parse(source.text)).encode())
+                earlier = source_hash(builder, source.path, source.text, imports=False)
+            return cls(source, f"{source}@{now}", f"{source}@{earlier}")
         if hasattr(source, "state_dict") and not isinstance(source, type):
             raise UserError(
                 "model= got a built network, but each member needs fresh weights. "
                 "Pass its class, or a function that builds one."
             )
         name = getattr(getattr(source, "func", source), "__name__", "model")
-        return cls(source, (f"{name}@{source_hash(source)}",))
+        return cls(source, *(f"{name}@{source_hash(source, imports=i)}" for i in (True, False)))
 
     def _call(self, shape: tuple[int, ...], classes: int) -> "nn.Module":
         known = {

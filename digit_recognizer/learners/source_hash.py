@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import Any
 
 
-def source_hash(builder: Any, file: Path | None = None, text: bytes = b"") -> str:
+def source_hash(
+    builder: Any, file: Path | None = None, text: bytes = b"", *, imports: bool = True
+) -> str:
     """A file's own `text` is not enough: it may import layers from another file."""
     home = sys.modules.get(getattr(getattr(builder, "func", builder), "__module__", ""))
     file = file or Path(getattr(home, "__file__", None) or "cell")
     folders = [file.resolve().parent, Path.cwd()]
-    parts = [text.replace(b"\r\n", b"\n"), *_fingerprint(builder, set(), folders)]
+    parts = [text.replace(b"\r\n", b"\n"), *_fingerprint(builder, set(), folders, imports)]
     return hashlib.sha256(b"|".join(parts)).hexdigest()[:12]
 
 
@@ -28,14 +30,15 @@ def _is_users(thing: object, folders: list[Path]) -> bool:
     module = thing if inspect.ismodule(thing) else sys.modules.get(getattr(thing, "__module__", ""))
     if module is None or module.__name__ == "__main__":
         return True
-    file = Path(getattr(module, "__file__", None) or "/site-packages").resolve()
+    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ()), "/site-packages"]
+    file = Path(next(filter(None, places))).resolve()
     is_ours = module.__name__.startswith("digit_recognizer")
     return (
         not is_ours and "site-packages" not in file.parts and any(map(file.is_relative_to, folders))
     )
 
 
-def _fingerprint(thing: Any, seen: set[int], folders: list[Path]) -> Iterator[bytes]:
+def _fingerprint(thing: Any, seen: set[int], folders: list[Path], imports: bool) -> Iterator[bytes]:
     """All the user's code and values that `thing` reaches. A notebook's class has no file."""
     inner: list[Any] = []
     if isinstance(thing, types.CodeType):
@@ -53,7 +56,7 @@ def _fingerprint(thing: Any, seen: set[int], folders: list[Path]) -> Iterator[by
         if id(thing) not in seen and (not seen or _is_users(thing, folders)):
             seen.add(id(thing))
             inner = _parts(thing)
-            if isinstance(thing, types.FunctionType):
+            if imports and isinstance(thing, types.FunctionType):
                 imported = _imported(thing.__code__, thing.__globals__)
                 inner += [module for module in imported if _is_users(module, folders)]
     elif hasattr(thing, "state_dict"):  # a network: its pickle would hold memory addresses
@@ -69,7 +72,7 @@ def _fingerprint(thing: Any, seen: set[int], folders: list[Path]) -> Iterator[by
         except (pickle.PicklingError, TypeError, AttributeError):
             yield type(thing).__name__.encode()
     for part in inner:
-        yield from _fingerprint(part, seen, folders)
+        yield from _fingerprint(part, seen, folders, imports)
 
 
 def _parts(thing: type | types.FunctionType | types.ModuleType) -> list[Any]:

@@ -32,6 +32,8 @@ def _about_the_rows(judgement: Judgement) -> list[str]:
                 f"Their labels differ in {differing}; all are scored by {rows.owner.name}'s."
             )
         lines += describe_groups(rows.owner)
+    elif rows.owner is None:
+        lines.append("Each row counts alone. With their images as --data, copies would count once.")
     return lines
 
 

@@ -46,14 +46,14 @@ def describe_collapses(run: Run) -> list[str]:
 
 def describe_groups(run: Run) -> list[str]:
     """What a reader of the score must know about rows that belong together."""
-    split, lines = run.split, []
+    torn, lines = max(source.split.torn.sum() for source, _ in run.sources), []
     if run.group_by:
         lines.append(
             f"Rows with the same {run.group_by} are held out together, and count together."
         )
-    if split.torn.mean() > 0.005:
+    if torn > 0.005 * len(run.labels):
         lines.append(
-            f"This score flatters: {counted(split.torn.sum(), 'row')} have a near-copy in another "
+            f"This score flatters: {counted(torn, 'row')} have a near-copy in another "
             "fold, which the release that trained it did not notice. Train under another --run."
         )
     return lines

@@ -1,6 +1,7 @@
 """Finding runs under artifacts/."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def open_run(run: Named | None = None, *, cross_validation: bool = False) -> Run
         return run
     name, reason = (run, "") if run else last_run("cv" if cross_validation else "any")
     for folder in (ARTIFACTS / name, Path(name)) if name else ():
-        if (folder / "run.json").exists():
+        if os.path.lexists(folder / "run.json"):
             if reason:
                 note(f"Using {reason}, {name}; --run picks another.")
             return Run(folder)

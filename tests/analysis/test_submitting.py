@@ -117,3 +117,24 @@ def test_exports_keep_every_value():
     oof, test = (pd.read_csv(path, dtype={"id": str, "label": str}) for path in exports)
     assert test.id.tolist() == ids and oof.label.tolist() == classes[numbers[:100] % 4].tolist()
     np.testing.assert_array_equal(oof.filter(like="p_").to_numpy(np.float32), dr.open_run().oof)
+
+
+def test_respelt_labels_are_another_task(trained):
+    digits("predict")
+    before = labels()
+    pixels, numbers = (array[:360] for array in real_digits())
+    write_competition("data", pixels, np.array(list("abcdefghij"))[numbers])
+    assert "other images or labels" in refusal("predict")
+    digits(*TRAIN, "--run", "letters", "--seeds", 1)
+    assert (
+        digits("predict", "--json").json["submission"] == "submission-2.csv" and labels() == before
+    )
+
+
+def test_a_cut_test_file_is_refused_in_a_renamed_project(trained, monkeypatch):
+    Path("renamed").mkdir()
+    for folder in ("data", "artifacts"):
+        shutil.move(folder, "renamed")
+    monkeypatch.chdir("renamed")
+    pd.read_csv("data/test.csv")[:50].to_csv("data/test.csv", index=False)
+    assert "cut short" in refusal("predict")

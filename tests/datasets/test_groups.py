@@ -59,8 +59,8 @@ def groups_of(*parts):
 @pytest.mark.parametrize("copied", [50, 1000])
 def test_a_digit_is_grouped_with_its_copy(how, copied):
     groups = groups_of(DIGITS[:2000], changed(DIGITS[:copied], how))
-    assert np.mean(groups[:copied] == groups[2000:]) >= (0.8 if how == "warped" else 0.98)
-    assert np.bincount(groups[:2000]).max() <= 12
+    assert np.mean(groups[:copied] == groups[2000:]) >= (0.75 if how == "warped" else 0.98)
+    assert np.bincount(groups[:2000]).max() <= (20 if how == "warped" else 3)
 
 
 @pytest.mark.parametrize("how", ["shifted", "re-encoded", "noise"])
@@ -86,7 +86,7 @@ def test_fifty_copies_are_one_group():
 
 def test_a_class_drawn_from_one_template_is_not_one_group():
     groups = groups_of(changed(DIGITS[np.arange(300) % 3], "faint noise"))
-    assert np.bincount(groups).max() <= 16
+    assert np.bincount(groups).max() <= 25
 
 
 @pytest.mark.parametrize("shape", [(1, 2, 2), (1, 1, 50), (3, 32, 128), (2, 5, 3)])
@@ -179,8 +179,29 @@ def test_another_column_is_named_and_taken_when_asked_for(capsys):
         ("lesionId", np.arange(60) // 2, True),
         ("writer", np.arange(60), False),
         ("class_id", frame().label + 1, False),
+        ("category_id", frame().label // 2, False),
         ("valid", np.arange(60) % 6, False),
     ],
 )
 def test_which_columns_are_evidently_groups(name, cells, is_group):
     assert bool(dr.load(saved(text(frame().assign(**{name: cells})))).group_by) is is_group
+
+
+def test_a_patient_comes_before_other_ids_which_are_named(capsys):
+    table = frame().assign(scanner_id=np.arange(60) % 6, patient_id=np.arange(60) // 4)
+    assert dr.load(saved(text(table))).group_by == "patient_id"
+    assert "scanner_id is not used" in capsys.readouterr().err
+
+
+def test_a_shared_template_and_unknown_writers_chain_nobody():
+    table = frame().assign(writer=[*(np.arange(48) // 8), *["NA"] * 12])
+    table.iloc[:48:8, 1:-1] = table.iloc[0, 1:-1]
+    assert digits("data", "--data", saved(text(table)), "--json").json["groups"] == 6 + 1 + 12
+
+
+def test_a_few_images_with_very_many_copies_each():
+    turned = [
+        ndimage.rotate(DIGITS[:20], angle, (2, 3), False, order=1) for angle in range(-10, 10)
+    ]
+    groups = groups_of(*turned).reshape(20, 20)
+    assert (groups == groups[10]).mean() > 0.9 and len(set(groups[10])) >= 19

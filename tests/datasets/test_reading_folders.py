@@ -211,6 +211,9 @@ NUMBERS, WORDS = list("0123456789") * 12, ["cat", "dog", "owl"] * 30
         (NUMBERS, ["?", "NA", "unknown"] * 15, ()),
         ([*NUMBERS, "7.0"], ["?"], ()),
         (NUMBERS, ["3.5"], ()),
+        (NUMBERS, ["NA"] * 240, ["NA", "NA"]),
+        (NUMBERS, ["-"] * 12 + ["?"] * 3, ()),
+        (NUMBERS, ["?", "skip", "blank"] * 12, "00"),
         (NUMBERS, ["skip"] * 12, "00"),
         (NUMBERS, ["77"], NUMBERS),
         (WORDS, ["?", "3", "nan"], ()),
@@ -233,6 +236,8 @@ def test_labels_that_are_no_class_are_named(labels, strays, sample):
         ([*NUMBERS, *"ABO" * 12, "Q"], "00"),
         ([*NUMBERS, "NA"], ["0", "NA"]),
         ([*NUMBERS, "11"], "00"),
+        ([*NUMBERS, *["add", "sub", "mul"] * 12], "00"),
+        (["normal"] * 90 + list("123") * 6, ()),
     ],
 )
 def test_rare_and_mixed_classes_are_classes(labels, sample):
@@ -261,6 +266,13 @@ def test_a_sample_by_another_name_is_followed(name):
     write_csv(f"data/{name}.csv", ["Key", "Digit"], [(100 + i, 0) for i in range(20)])
     task = load("data")
     assert (task.header, task.test_ids[0], task.form_note) == (("Key", "Digit"), "100", "")
+
+
+def test_a_test_file_that_was_shuffled_twice_is_put_back_by_its_first_index(kaggle_files):
+    clean = load("data")
+    for seed in range(2):
+        pd.read_csv("data/test.csv").sample(frac=1, random_state=seed).to_csv("data/test.csv")
+    assert load("data").fingerprint == clean.fingerprint
 
 
 def test_a_sample_of_the_images_is_no_sample_submission(kaggle_files):

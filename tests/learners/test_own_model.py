@@ -164,3 +164,17 @@ def test_two_models_are_a_sweep():
     Path("b.py").write_text(SOURCE.replace("relu", "tanh"))
     names = digits(*TRAIN, "--model", "a.py:build", "--model", "b.py:build").json["runs"]
     assert [dr.open_run(name).plan.recipe.model[:4] for name in names] == ["a.py", "b.py"]
+
+
+def test_a_folder_of_helpers_needs_no_init_file_to_count():
+    Path("helpers").mkdir()
+    Path("my_net.py").write_text(
+        "def build():\n    from helpers import blocks\n    return blocks.Net(10)"
+    )
+    identities = set()
+    for source in (SOURCE, SOURCE.replace("relu", "sigmoid")):
+        Path("helpers/blocks.py").write_text(source)
+        importlib.invalidate_caches()
+        identities.add(OwnModel.find("my_net.py:build").identity)
+        del sys.modules["helpers"], sys.modules["helpers.blocks"]
+    assert len(identities) == 2

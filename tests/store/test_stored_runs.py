@@ -146,3 +146,16 @@ def test_its_damaged_folds_are_mended_without_training(stored):
     again = dr.cross_validate(task, run.plan.recipe, folds=2, seeds=1, run="part", device="cpu")
     assert written_at("part") == before
     np.testing.assert_array_equal(again.oof, oof)
+
+
+def test_a_blend_with_it_follows_a_new_test_file(stored):
+    old = dr.open_run("old")
+    for order in (1, -1):
+        task = replace(old.task, test_images=old.task.test_images[::order].copy())
+        new = dr.cross_validate(
+            task, "quick", folds=2, run="new", seed=5, device="cpu", **settings_of(old.parts[0])
+        )
+        predictor = Predictor(dr.blend(old.parts[0], new, run="both"), device="cpu")
+        np.testing.assert_allclose(
+            predictor.test_probabilities(task), predictor.probabilities(task.test_images), atol=1e-4
+        )
