@@ -13,10 +13,9 @@ from ..store.writing import copy_run, locked, write_run
 
 
 def _identity(runs: Sequence[Run]) -> str:
-    own = [
-        _identity(r.parts) if r.parts else r.plan.identity(r.digests, r.plan.seeds) for r in runs
-    ]
-    return digest(sorted(own))[:6]
+    found = [_identity(r.parts) for r in runs if r.parts]
+    found += [r.plan.identity(r.digests, r.plan.seeds) for r in runs if not r.parts]
+    return digest(sorted(found))[:6]
 
 
 def _would_lose_members(folder: Path, parts: Sequence[Run]) -> bool:
@@ -35,11 +34,8 @@ def blend(parts: Sequence[Run], name: str | None = None) -> Run:
     if len({_identity([part]) for part in parts}) < max(2, len(parts)):
         raise UserError("A blend takes two or more runs, each of them once.")
     newest = max(parts, key=lambda part: part.record["created"])  # it has the corrected labels
-    for part in parts:
-        if (part.require_finished().digests["images"], part.classes) != (
-            newest.digests["images"],
-            newest.classes,
-        ):
+    for part in map(Run.require_finished, parts):
+        if part.digests["images"] != newest.digests["images"] or part.classes != newest.classes:
             raise UserError(
                 f"{part.name} has other rows or classes than {newest.name}. They can be compared, "
                 "but not blended: train both on the same --data."

@@ -83,9 +83,8 @@ def _oof_sides(runs: Sequence[Run]) -> tuple[list[Side], Rows]:
     labels = {run: np.array(run.classes)[run.labels[rows]] for run, rows in places.items()}
     newest = max(runs, key=lambda run: run.record["created"])  # it has the corrected labels
     truth, sides = labels[newest], []
-    groups = min(
-        (run.split.groups[rows] for run, rows in places.items()), key=lambda g: len(np.unique(g))
-    )
+    groupings = [run.split.groups[rows] for run, rows in places.items()]
+    groups = min(groupings, key=lambda grouping: len(np.unique(grouping)))
     for run in runs:
         names, decide, by_seed = np.array(run.classes), run.metric.decide, None
         predicted = names[decide(run.oof)[places[run]]]
@@ -105,10 +104,8 @@ def _judge(
         name, seeds_a, seeds_b = f"{b.name} vs {a.name}", a.correct_by_seed, b.correct_by_seed
         if not isinstance(rows.owner, Run) or seeds_a is None or seeds_b is None:
             return compare_predictions(a.correct, b.correct, rows.groups, name=name, margin=margin)
-        folds, gains = (
-            rows.owner.folds[rows.places],
-            None if by_members else b.correct * 1.0 - a.correct,
-        )
+        folds = rows.owner.folds[rows.places]
+        gains = None if by_members else b.correct * 1.0 - a.correct
         return compare_recipes(
             seeds_a, seeds_b, folds, rows.groups, gains=gains, name=name, margin=margin
         )
@@ -138,15 +135,15 @@ def _test_rows(key: Answers, tasks: list[Task]) -> Rows:
 
 
 def _test_sides(named: Sequence[Named], key: Answers, data: Task | None) -> tuple[list[Side], Rows]:
-    answered, tasks = [], [data] if data else []
+    answered: list[tuple[Answers, Run | None]] = []
+    tasks = [data] if data else []
     for name in named:
         if not isinstance(name, Run) and (Path(name).is_file() or Path(name).suffix == ".csv"):
-            answered.append(
-                (read_answers(Path(name), are_predictions=True).checked(key.labels.tolist()), None)
-            )
+            answers = read_answers(Path(name), are_predictions=True)
+            answered.append((answers.checked(key.labels.tolist()), None))
         else:
             submitter = Submitter(Predictor(run := open_run(name)), is_strict=False)
-            answered.append((replace(submitter.answers(tta=False), file=run.name), run))  # type: ignore[arg-type]
+            answered.append((replace(submitter.answers(tta=False), file=run.name), run))
             tasks.append(submitter.task)
     rows, sides = _test_rows(key, tasks), []
     are_distinct = len({Path(str(answers.file)).name for answers, _ in answered}) == len(answered)
@@ -210,12 +207,9 @@ def rank(margin: float) -> Judgement:
             reason = "it is unfinished" if run.missing() else why_unpaired(latest, run)
         except UserError as error:
             return str(error).rstrip(".")
-        has_other_rows = not reason and len(run.labels) != len(latest.labels)
-        return (
-            f"it has other rows than {latest.name}; compare it by name"
-            if has_other_rows
-            else reason
-        )
+        if not reason and len(run.labels) != len(latest.labels):
+            return f"it has other rows than {latest.name}; compare it by name"
+        return reason
 
     reasons = {run: why_left_out(run) for run in runs}
     sides, rows = _oof_sides([latest, *(r for r in runs if not reasons[r] and r is not latest)])

@@ -16,7 +16,7 @@ from ..datasets.discovery import find_files
 from ..datasets.loading import load
 from ..store.run import Run
 
-_OF_THE_TEST = "test_images test_ids test_groups header answers form_note source stamp".split()  # noqa: SIM905
+_OF_THE_TEST = "test_images", "test_ids", "test_groups", "header", "answers", "form_note", "source"
 
 
 def _moved(run: Run) -> Path | None:
@@ -73,10 +73,7 @@ def current_task(run: Run, given: Task | None = None) -> Task:
         return _with_its_test(run, given or run.task)
     if (place := _moved(run)) and (now := _read(run.task, place)):
         # Other images there mean that the run is a guest in another project.
-        if (
-            now.train_images is run.task.train_images
-            or np.isin(now.train_keys, run.task.train_keys).any()
-        ):
+        if np.isin(now.train_keys, run.task.train_keys).any():
             return _with_its_test(run, now)
         note(f"{place} holds other data than {run.name}'s, and is not used.")
     return _with_its_test(run, _read(run.task, Path(run.task.source)) or run.task)

@@ -44,18 +44,14 @@ def checked(function: Function) -> Function:
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
-            raise UserError(
-                f"{name}(): {error}. It takes {', '.join(signature.parameters)}."
-            ) from None
+            names = ", ".join(signature.parameters) or "nothing"
+            raise UserError(f"{name}(): {error}. It takes {names}.") from None
         for key, value in given.items():
             wanted = signature.parameters[key]
             for item in value if wanted.kind is wanted.VAR_POSITIONAL else [value]:
                 if not _fits(item, wanted.annotation):
-                    shown = (
-                        repr(item)
-                        if isinstance(item, str | float | int)
-                        else f"a {type(item).__name__}"
-                    )
+                    is_short = isinstance(item, str | float | int)
+                    shown = repr(item) if is_short else f"a {type(item).__name__}"
                     options = re.sub(r"[\w.]+\.|<class '|'>", "", str(wanted.annotation))
                     raise UserError(f"{name}(): {key} cannot be {shown}. It takes {options}.")
         if not 0 < given.get("margin", 1) <= 1:

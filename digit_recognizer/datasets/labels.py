@@ -45,9 +45,7 @@ def _strays(counts: Counter[str], sample: set[str]) -> list[str]:
     usual = max(usual, np.median([n for n in counts.values() if n >= usual]))  # strays may be many
     common = {name for name, n in counts.items() if n > max(usual / 4, 1) or usual < 4}
     numbers = [name for name in counts if is_number(name)]
-    others = {
-        n for n in set(counts) - set(numbers) if not (GAP.fullmatch(n) or _DOUBT.fullmatch(n))
-    }
+    others = {n for n in counts if not (is_number(n) or GAP.fullmatch(n) or _DOUBT.fullmatch(n))}
     rows = [sum(counts[name] for name in names) for names in (numbers, others)]
     are_numbers, named = len(numbers) > 1 and rows[0] > rows[1], others & common
     has_numbers_only = bool(sample) and all(map(is_number, sample))
@@ -64,9 +62,8 @@ def _strays(counts: Counter[str], sample: set[str]) -> list[str]:
             return name not in named or is_ruled_out or counts[name] == 1
         if name in common:
             return False
-        is_unlike = not common & set(kin) and (
-            counts[name] <= 2 or not kin or kinds[name] == "symbol"
-        )
+        is_alone = counts[name] <= 2 or not kin or kinds[name] == "symbol"
+        is_unlike = is_alone and not common & set(kin)
         return is_unlike or (counts[name] <= 2 and len(common) > 1 and common <= sample)
 
     shown = sample if len(sample) > 1 else set()  # one value throughout is a placeholder
@@ -87,11 +84,11 @@ def check_labels(
             f"{file}, line {line_numbers[labels.index('')]}: the label is missing. "
             "Give the row its label, or remove it."
         )
+    if len(counts) > MOST_CLASSES:  # which is refused for itself
+        return
     known = set(classes)
     if strays := [name for name in _strays(counts, set(sample) - {""}) if name not in known]:
-        listed = [
-            f"{name[:30]!r} ({counts[name]:,} of {len(labels):,} rows)" for name in strays[:8]
-        ]
+        listed = [f"{n[:30]!r} ({counts[n]:,} of {len(labels):,} rows)" for n in strays[:8]]
         raise UserError(
             f"{file}, line {line_numbers[labels.index(strays[0])]}: {', '.join(listed)}"
             f"{', …' if strays[8:] else ''}: not like the other labels, so missing or mistyped. "

@@ -43,9 +43,7 @@ class Place:
         if not run or run.record.get("split", self.split.digest) != self.split.digest:
             return self.plan.members
         absent = run.missing(self.plan)
-        return [
-            member for member in self.plan.members if member in absent or not run.weights(member)
-        ]
+        return [m for m in self.plan.members if m in absent or not run.weights(m)]
 
 
 @dataclass(frozen=True)
@@ -111,22 +109,15 @@ class Placer:
         own = self.models.get(plan.recipe.model)
         if own and own.earlier_identity == run.plan.recipe.model:
             learner = Learner(run.plan.recipe, self.task.shape, len(self.task.classes), own)
-            if (
-                run.missing() == run.plan.members
-                or run.plan.kind == "all-rows"
-                or repeats_the_run(run, learner)
-            ):
+            is_untried = run.missing() == run.plan.members or run.plan.kind == "all-rows"
+            if is_untried or repeats_the_run(run, learner):
                 kept["model"] = own.earlier_identity
         return replace(plan, recipe=replace(plan.recipe, **kept))
 
     def _differences(self, plan: Plan, run: Run) -> list[str]:
         if len(plan.parts) != len(run.parts) or run.is_blended_by_hand:
             return ["being a blend"]
-        found = [
-            n
-            for part, its in zip(plan.parts, run.parts, strict=True)
-            for n in self._differences(part, its)
-        ]
+        found = [name for names in map(self._differences, plan.parts, run.parts) for name in names]
         found += self._as_begun(plan, run).recipe.settings(unlike=run.plan.recipe)
         found += [n for n in ("kind", "folds", "seed") if vars(plan)[n] != vars(run.plan)[n]]
         if not found:

@@ -186,10 +186,9 @@ class Trainer:
         jobs, diverged = self._jobs(queue), set[Place]()
         wanted = (missing for missing in queue if missing.whole not in diverged)
         where = "on the cluster" if self.cluster else f"{jobs} at a time"
+        title = f"Training {len(queue)} on {self.device}, {where}"
         with (
-            progress(
-                f"Training {len(queue)} on {self.device}, {where}", self._work(queue)
-            ) as advance,
+            progress(title, self._work(queue)) as advance,
             closing(
                 self._on_cluster(wanted, advance)
                 if self.cluster
@@ -202,9 +201,8 @@ class Trainer:
                 if not isinstance(outcome, DivergedError):
                     member = replace(outcome[0], test_digest=self.task.test_digest)
                     Run(folder).save(missing.member, member, outcome[1])
-                    scores = self.task.metric.by_row(
-                        self.task.labels[missing.share.held_out], member.oof
-                    )
+                    labels = self.task.labels[missing.share.held_out]
+                    scores = self.task.metric.by_row(labels, member.oof)
                     held_out = f": {scores.mean():.3%} held out" if len(scores) else ""
                     note(f"{name} saved after {member.seconds:.0f} s{held_out}")
                 elif missing.whole not in diverged:

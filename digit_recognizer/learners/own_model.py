@@ -1,12 +1,12 @@
 """A user's own nn.Module, from a file or a notebook."""
 
 import ast
-import contextlib
 import inspect
 import random
 import sys
 import types
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,7 +35,7 @@ class ModelFile:
             raise UserError(f"--model {source}: give a file and a name in it, as my_net.py:build.")
         return cls(Path(file).resolve(), name, Path(file).read_bytes())
 
-    @contextlib.contextmanager
+    @contextmanager
     def builder(self) -> Iterator[Callable[..., Any]]:
         """Within it, the builder can import the files beside its own."""
         module, folder = types.ModuleType("own_model"), str(self.path.parent)
@@ -92,18 +92,10 @@ class OwnModel:
         return cls(source, *(f"{name}@{source_hash(source, imports=i)}" for i in (True, False)))
 
     def _call(self, shape: tuple[int, ...], classes: int) -> "nn.Module":
-        known = {
-            "shape": shape,
-            "in_channels": shape[0],
-            "classes": classes,
-            "num_classes": classes,
-        }
+        known: dict = dict.fromkeys(["classes", "num_classes"], classes)
+        known |= {"shape": shape, "in_channels": shape[0]}
         source = self.source
-        with (
-            source.builder()
-            if isinstance(source, ModelFile)
-            else contextlib.nullcontext(source) as build
-        ):
+        with source.builder() if isinstance(source, ModelFile) else nullcontext(source) as build:
             wanted = inspect.signature(build).parameters
             return build(**{name: value for name, value in known.items() if name in wanted}).cpu()
 

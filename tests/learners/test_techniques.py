@@ -130,7 +130,7 @@ def test_a_classic_recipe_leaves_an_own_models_first_weights():
         torch.nn.init.ones_(layer.weight)
         return torch.nn.Sequential(torch.nn.Flatten(), layer)
 
-    model = OwnModel(build, "build@0")
+    model = OwnModel.find(build)
     recipe = RECIPES["numpy-mlp"].with_model(model.identity)
     assert Classifier(recipe, (1, 28, 28), 10, model).network[1].weight.min() == 1
     assert (
