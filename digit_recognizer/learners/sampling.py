@@ -8,6 +8,8 @@ from torch import Tensor
 from ..core.recipe import Recipe
 
 FIRST_PASS_DIFFICULTY = 0.03
+# So many rows stay wrong for being hard, and teach the most. More than that are mislabelled.
+MERELY_HARD = 0.005
 
 
 class Sampler:
@@ -39,9 +41,7 @@ class Sampler:
         best_wrong = logits.scatter(1, labels[:, None], -torch.inf).amax(1)
         latest = torch.sigmoid(best_wrong - right).nan_to_num(0.5)
         self.difficulty[rows] = self.difficulty[rows].lerp(latest, 1 if self.in_first_pass else 0.5)
-        if self.recipe.focus_tries:  # a row that stays wrong is more likely mislabelled than hard
-            self.misses[rows] = (self.misses[rows] + 1) * (latest > 0.5)
-            self.difficulty[rows] *= self.misses[rows] < self.recipe.focus_tries
+        self.misses[rows] = (self.misses[rows] + 1) * (latest > 0.5)
 
     def _shuffled(self) -> Tensor:
         # The last batch is filled up from the first: BatchNorm cannot train on a single row.
@@ -50,6 +50,9 @@ class Sampler:
 
     def _focused(self) -> Tensor:
         """A quarter of the rows, none twice, so that a few wrong labels cannot fill the batches."""
+        if self.recipe.focus_tries:
+            stay_wrong = self.misses >= self.recipe.focus_tries
+            self.difficulty *= ~(stay_wrong & (stay_wrong.float().mean() > MERELY_HARD))
         count = max(1, self.rows // (4 * self.batch_size)) * self.batch_size
         shares = self.difficulty / self.difficulty.sum().clamp(min=1e-12)
         weights = self.recipe.focus * shares + (1 - self.recipe.focus) / self.rows

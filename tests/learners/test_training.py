@@ -72,6 +72,17 @@ def test_focus_gives_up_on_rows_that_stay_wrong_but_not_on_those_that_often_are(
     assert counts[40:80].min() == 21 and counts[:40].mean() < 8
 
 
+def test_focus_keeps_at_the_few_rows_that_stay_wrong_on_clean_data():
+    with isolated(0, "cpu"):
+        sampler = Sampler(TINY, 1280, torch.device("cpu"))
+        batches, counts = sampler.batches(), torch.zeros(1280)
+        for _ in range(240):
+            counts[batch := next(batches)] += 1
+            logits = torch.where(batch[:, None] < 5, -1.0, 1.0) * torch.tensor([4.0, -4.0])
+            sampler.observe(batch, logits, torch.zeros(32, dtype=torch.long))
+    assert counts[:5].tolist() == [21] * 5
+
+
 def test_wrong_labels_cost_the_default_less_than_training_without_focus():
     (images, labels), (unseen, truth) = rows(0, 1000), rows(1000, 3000)
     noisy = np.where(
