@@ -15,7 +15,6 @@ from digit_recognizer.engine.trainer import Trainer
 WITHOUT: list[dict[str, object]] = [
     {},
     {"focus": 0},
-    {"focus_tries": 0},
     {"optimizer": "adamw"},
     {"bn_rows": 0},
     {"shear": 0, "elastic": 0},
