@@ -37,7 +37,8 @@ def read_rows(table: TextTable, columns: Columns, pixel_columns: list[int]) -> R
     lines, pending = _image_lines(table, columns), deque[Future]()
 
     def parse(block: list[Line]) -> tuple[np.ndarray, np.ndarray, list[list[str]]]:
-        values, others = _parse(table, block, pixel_columns, other_columns)
+        with np.errstate(over="ignore"):  # what is too large is named next
+            values, others = _parse(table, block, pixel_columns, other_columns)
         _check_range(table, columns, block, values, pixel_columns)
         # Each image within 0 to 1 is stretched; _settle_scale then judges the whole file.
         values[(peak := values.max(1)) <= 1 + ROUNDING] *= 255
