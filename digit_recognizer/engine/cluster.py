@@ -31,7 +31,7 @@ def connected(address: str) -> Iterator[None]:
         raise UserError("This process is connected to Ray already. Call ray.shutdown() first.")
     # The nodes get this very code, so their own version of it cannot change a result.
     environment = {"py_modules": [str(Path(__file__).parents[1])], "excludes": ["__pycache__"]}
-    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or Ray 2.52 warns of it
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or older Rays warn of it
     try:
         if found[1]:  # Ray itself tries a dead address for minutes
             socket.create_connection((found[1], int(found[2])), timeout=5).close()
