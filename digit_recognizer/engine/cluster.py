@@ -69,16 +69,21 @@ def run_tasks(
         note(f"No node of the cluster can train on {device} yet. Waiting for one; Ctrl-C stops.")
     call = ray.remote(num_cpus=1, num_gpus=int(device == "cuda"))(_call)
     shipped, waiting = ray.put(data), iter(tasks)
-    running: dict[Any, Key] = {}
+    running: dict[Any, tuple[Key, Callable[[Any], Result], int]] = {}
     while True:
         for key, task in islice(waiting, jobs - len(running) if jobs else None):
-            running[call.remote(task, shipped)] = key
+            running[call.remote(task, shipped)] = key, task, 0
         if not running:
             return
         (done,), _ = ray.wait(list(running))
+        key, task, retries = running.pop(done)
         try:
             result = ray.get(done)
         except ray.exceptions.RayError as error:
+            # Older Rays give up on a task that was still waiting at a node when that died.
+            if isinstance(error, ray.exceptions.LocalRayletDiedError) and retries < 3:
+                running[call.remote(task, shipped)] = key, task, retries + 1
+                continue
             cause = getattr(error, "cause", None)
             if isinstance(cause, UserError):
                 raise cause from None
@@ -89,4 +94,4 @@ def run_tasks(
                 "Check that each node has the project installed and memory to spare. "
                 "Finished members are kept: the same command goes on."
             ) from error
-        yield running.pop(done), result
+        yield key, result
