@@ -1,6 +1,5 @@
 """Running tasks on a Ray cluster. Ray places them, and repeats those whose node dies."""
 
-import os
 import re
 import socket
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -31,7 +30,6 @@ def connected(address: str) -> Iterator[None]:
         raise UserError("This process is connected to Ray already. Call ray.shutdown() first.")
     # The nodes get this very code, so their own version of it cannot change a result.
     environment = {"py_modules": [str(Path(__file__).parents[1])], "excludes": ["__pycache__"]}
-    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or older Rays warn of it
     try:
         if found[1]:  # Ray itself tries a dead address for minutes
             socket.create_connection((found[1], int(found[2])), timeout=5).close()
@@ -69,21 +67,16 @@ def run_tasks(
         note(f"No node of the cluster can train on {device} yet. Waiting for one; Ctrl-C stops.")
     call = ray.remote(num_cpus=1, num_gpus=int(device == "cuda"))(_call)
     shipped, waiting = ray.put(data), iter(tasks)
-    running: dict[Any, tuple[Key, Callable[[Any], Result], int]] = {}
+    running: dict[Any, Key] = {}
     while True:
         for key, task in islice(waiting, jobs - len(running) if jobs else None):
-            running[call.remote(task, shipped)] = key, task, 0
+            running[call.remote(task, shipped)] = key
         if not running:
             return
         (done,), _ = ray.wait(list(running))
-        key, task, retries = running.pop(done)
         try:
             result = ray.get(done)
         except ray.exceptions.RayError as error:
-            # Older Rays give up on a task that was still waiting at a node when that died.
-            if isinstance(error, ray.exceptions.LocalRayletDiedError) and retries < 3:
-                running[call.remote(task, shipped)] = key, task, retries + 1
-                continue
             cause = getattr(error, "cause", None)
             if isinstance(cause, UserError):
                 raise cause from None
@@ -94,4 +87,4 @@ def run_tasks(
                 "Check that each node has the project installed and memory to spare. "
                 "Finished members are kept: the same command goes on."
             ) from error
-        yield key, result
+        yield running.pop(done), result
