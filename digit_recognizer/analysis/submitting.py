@@ -60,18 +60,20 @@ class Submitter:
             self._predicted[tta] = self.predictor.test_probabilities(self.task, tta=tta)
         return self._predicted[tta]
 
+    def _labels(self, tta: bool) -> np.ndarray:
+        return self.task.names(self.task.metric.decide(self._probabilities(tta)))
+
     def answers(self, tta: bool) -> Answers:
         """Ids and labels go out exactly as they came in, since Kaggle matches them by spelling."""
         require_honest_test(task := self.task)
-        labels = task.names(task.metric.decide(self._probabilities(tta)))
-        return Answers("The submission", task.header, task.test_ids, labels)
+        return Answers("The submission", task.header, task.test_ids, self._labels(tta))
 
     def score(self, tta: bool, reason: str, path: Path | None = None) -> Submission:
         """With its accuracy, where there is an answer key and the test rows are unseen."""
         task, run, accuracy = self.task, self.predictor.run, None
         if task.answers is not None and not (overlap := overlap_of(task)).trains_on_test:
             try:
-                correct = task.metric.score(task.answers, self.answers(tta).labels)
+                correct = task.metric.score(task.answers, self._labels(tta))
                 accuracy = Accuracy.of(correct, overlap.groups)
             except UserError as error:  # TTA needs a device, and perhaps a model that was not given
                 note(f"The test accuracy is left out. {error}")

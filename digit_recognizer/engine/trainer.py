@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from statistics import mean
 
 from ..core import ARTIFACTS, Result
@@ -76,17 +75,14 @@ class Trainer:
         own = self._placer.models.get(plan.recipe.model)
         return Learner(plan.recipe, self.task.shape, len(self.task.classes), own, device)
 
-    def _places(self) -> list[Place]:
-        many = len(self.plans) > 1
-        folders = [self._placer.folder(plan, self.name, is_one_of_many=many) for plan in self.plans]
-        return list(map(self._placer.place, self.plans, folders))
-
-    def _checked_folders(self) -> list[Path]:
+    def _checked_places(self) -> list[Place]:
         """A plan that cannot start must not leave a run behind, or become the latest."""
         for plan in self.plans:
             for part in plan.trained:
                 self.learner(part).size()
-        return [place.folder for place in self._places()]
+        many = len(self.plans) > 1
+        folders = [self._placer.folder(plan, self.name, is_one_of_many=many) for plan in self.plans]
+        return list(map(self._placer.place, self.plans, folders))
 
     def _missing(self, places: list[Place]) -> list[_Missing]:
         queue = []
@@ -108,7 +104,7 @@ class Trainer:
 
     def train(self) -> list[Run]:
         """One for each plan. Of several, one that diverged comes back unfinished."""
-        folders = self._checked_folders()
+        folders = [place.folder for place in self._checked_places()]
         with ExitStack() as stack:
             if self.cluster:
                 from .cluster import connected
@@ -137,7 +133,7 @@ class Trainer:
         if self.cluster:
             raise UserError("--estimate-only times this machine, not a --cluster. Drop one.")
         began = time.perf_counter()
-        queue = self._missing(list(map(self._placer.place, self.plans, self._checked_folders())))
+        queue = self._missing(self._checked_places())
         jobs, costs, start_up = self._jobs(queue), [], 0.0
         for place in dict.fromkeys(missing.place for missing in queue):
             own = [missing for missing in queue if missing.place is place]

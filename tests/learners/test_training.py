@@ -60,27 +60,26 @@ def test_focus_draws_the_rows_that_the_network_gets_wrong():
     assert counts[40:].mean() < 3
 
 
-def test_focus_gives_up_on_rows_that_stay_wrong_but_not_on_those_that_often_are():
+def times_drawn(is_wrong):
+    """Of each of 1,280 rows in 240 steps. `is_wrong` gets a batch, and how often each was drawn."""
     with isolated(0, "cpu"):
         sampler = Sampler(TINY, 1280, torch.device("cpu"))
         batches, counts = sampler.batches(), torch.zeros(1280)
         for _ in range(240):
             counts[batch := next(batches)] += 1
-            is_wrong = (batch < 40) | ((batch < 80) & (counts[batch] % 3 > 0))
-            logits = torch.where(is_wrong[:, None], -1.0, 1.0) * torch.tensor([4.0, -4.0])
+            signs = torch.where(is_wrong(batch, counts[batch])[:, None], -1.0, 1.0)
+            logits = signs * torch.tensor([4.0, -4.0])
             sampler.observe(batch, logits, torch.zeros(32, dtype=torch.long))
+    return counts
+
+
+def test_focus_gives_up_on_rows_that_stay_wrong_but_not_on_those_that_often_are():
+    counts = times_drawn(lambda batch, times: (batch < 40) | ((batch < 80) & (times % 3 > 0)))
     assert counts[40:80].min() == 21 and counts[:40].mean() < 8
 
 
 def test_focus_keeps_at_the_few_rows_that_stay_wrong_on_clean_data():
-    with isolated(0, "cpu"):
-        sampler = Sampler(TINY, 1280, torch.device("cpu"))
-        batches, counts = sampler.batches(), torch.zeros(1280)
-        for _ in range(240):
-            counts[batch := next(batches)] += 1
-            logits = torch.where(batch[:, None] < 5, -1.0, 1.0) * torch.tensor([4.0, -4.0])
-            sampler.observe(batch, logits, torch.zeros(32, dtype=torch.long))
-    assert counts[:5].tolist() == [21] * 5
+    assert times_drawn(lambda batch, times: batch < 5)[:5].tolist() == [21] * 5
 
 
 def test_wrong_labels_cost_the_default_less_than_training_without_focus():
