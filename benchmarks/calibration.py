@@ -147,10 +147,10 @@ def real(data: str, pairs: int) -> None:
     for a, b in zip(runs[::2], runs[1::2], strict=True):
         judgement = compare(a, b)
         first, second = judgement.sides
-        assert first.correct_by_seed is not None and second.correct_by_seed is not None
+        assert first.by_seed is not None and second.by_seed is not None
         aware.append(judgement.comparisons[0].p < ALPHA)
         plain.append(compare_predictions(first.correct, second.correct).p < ALPHA)
-        one_seed = first.correct_by_seed[0], second.correct_by_seed[0]
+        one_seed = first.by_seed[0], second.by_seed[0]
         single.append(compare_predictions(*one_seed).p < ALPHA)
     print(f"mean OOF accuracy {np.mean([run.oof_accuracy.value for run in runs]):.2%}")
     for name, alarms in (

@@ -115,7 +115,7 @@ def show_official(name: str, seeds: range) -> None:
 def show_claims() -> None:
     for names in CLAIMS:
         judgement = dr.compare(*(f"classic-{name}" for name in names))
-        accuracies = [f"{side.accuracy.value:.3%}" for side in judgement.sides]
+        accuracies = [f"{side.score.value:.3%}" for side in judgement.sides]
         print(" | ".join([*accuracies, *comparison_cells(judgement.comparisons[0])]))
     for name in ("numpy-mlp-last", "numpy-mlp"):
         print(name, " | ".join(comparison_cells(dr.evaluate(f"classic-{name}").comparisons[0])))

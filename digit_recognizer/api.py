@@ -18,7 +18,7 @@ from .analysis.pairing import paired_runs
 from .analysis.review import judge_review, write_corrections
 from .analysis.submitting import Submission, Submitter, Written
 from .analysis.suspects import write_suspects
-from .core import MARGIN, Result
+from .core import Result
 from .core.arguments import checked
 from .core.errors import UserError
 from .core.files import write_atomically
@@ -33,6 +33,7 @@ from .engine.inference import Predictor
 from .engine.trainer import Estimate, Trainer
 from .kaggle.download import download, note_origin
 from .learners.own_model import ModelSource, OwnModel
+from .learners.pretrained import pinned
 from .report import json_values
 from .store import workspace
 from .store.run import Run
@@ -67,9 +68,10 @@ def load(
     transpose: bool = False,
     label_column: str | int | None = None,
     group: str | None = None,
+    metric: str | None = None,
     competition: str | None = None,
 ) -> Task:
-    """A folder, file or zip; the practice data `"demo"` or `"mnist"`; or `"kaggle"`."""
+    """A folder, file or archive; the practice data `"demo"` or `"mnist"`; or `"kaggle"`."""
     if competition and data != "kaggle":
         raise UserError(f"--competition {competition} says what to download: add --data kaggle.")
     task = loading.load(
@@ -78,6 +80,7 @@ def load(
         transpose=bool(transpose),
         label_column=None if label_column is None else str(label_column),
         group=group,
+        metric=metric,
     )
     note_origin(task)
     return task
@@ -119,7 +122,9 @@ def prepare(
         else Plan(Recipe(), kind, 1, seed, 1)
     )
     recipes = recipes or ["quick" if task.source == "demo" else "standard"]
-    plans = plans_for(base, recipes, settings, [own.identity for own in models])
+    settings = [(k, pinned(str(v)) if setting_name(k) == "backbone" else v) for k, v in settings]
+    images = "photo" if task.train_pictures else "small" if task.is_photographic else ""
+    plans = plans_for(base, recipes, settings, [own.identity for own in models], images)
     asked = frozenset(setting_name(key) for key, _ in settings)
     return Trainer(task, plans, run, models, asked, device, jobs, cluster)
 
@@ -127,7 +132,7 @@ def prepare(
 @checked
 def preview(training: Trainer) -> Preview:
     """The data in numbers, and a few of its images as the network will see them."""
-    return audit.preview(training.task, training.plans[0].trained[0].recipe)
+    return audit.preview(training.task, training.plans[0])
 
 
 @checked
@@ -137,7 +142,7 @@ def estimate(training: Trainer) -> Estimate:
 
 
 @checked
-def train(training: Trainer, *, margin: float = MARGIN) -> Trained:
+def train(training: Trainer, *, margin: float | None = None) -> Trained:
     """Trains or resumes it. A sweep's runs are judged against its first."""
     return comparison.judge_training(training.train(), margin)
 
@@ -170,17 +175,25 @@ def open_run(run: Named | None = None) -> Run:
 
 
 @checked
-def evaluate(run: Named | None = None, *, margin: float = MARGIN) -> Evaluation:
-    """OOF accuracy, and verdicts on TTA and ensembling. `margin` is a fraction."""
-    return evaluation.evaluate(workspace.open_run(run, cross_validation=True), margin)
+def evaluate(
+    run: Named | None = None, *, margin: float | None = None, metric: str | None = None
+) -> Evaluation:
+    """The OOF score, and verdicts on TTA and ensembling. `margin` is in the metric's own units."""
+    return evaluation.evaluate(
+        workspace.open_run(run, cross_validation=True).judged_by(metric), margin
+    )
 
 
 @checked
 def compare(
-    *runs: Named, truth: str | Path | None = None, margin: float = MARGIN, data: Data | None = None
+    *runs: Named,
+    truth: str | Path | None = None,
+    margin: float | None = None,
+    data: Data | None = None,
+    metric: str | None = None,
 ) -> Judgement:
     """Each later run (or, with `truth`, file) against the first. With none, a ranking."""
-    return comparison.compare(runs, margin, truth, _task(data) if data and truth else None)
+    return comparison.compare(runs, margin, truth, _task(data) if data and truth else None, metric)
 
 
 @checked
@@ -190,7 +203,7 @@ def blend(*runs: Named, run: str | None = None) -> Run:
 
 
 @checked
-def compare_parts(blend: Named, *, margin: float = MARGIN) -> Judgement:
+def compare_parts(blend: Named, *, margin: float | None = None) -> Judgement:
     """A blend against each of its parts."""
     return comparison.judge_blend(open_run(blend), margin)
 
@@ -211,12 +224,13 @@ def write_submission(
     tta: bool | None = None,
     overwrite: bool = False,
     data: Data | None = None,
+    metric: str | None = None,
     model: Models = None,
     device: str = "auto",
     jobs: int | None = None,
 ) -> Submission:
     """All members' average, by default as submission.csv, with TTA only if it was judged better."""
-    predictor = _predictor(open_run(run), model, device, jobs)
+    predictor = _predictor(open_run(run).judged_by(metric), model, device, jobs)
     submitter = Submitter(predictor, _task(data) if data else None)
     return submitter.write(
         *tta_choice(predictor.run, tta), path, "submission.csv", overwrite=overwrite
@@ -245,7 +259,7 @@ def write_report(
 def assess(
     run: Named | None = None,
     *,
-    margin: float = MARGIN,
+    margin: float | None = None,
     submit: bool = False,
     output: str | Path | None = None,
     overwrite: bool = False,
@@ -253,6 +267,7 @@ def assess(
     export: bool = False,
     review: str | Path | None = None,
     data: Data | None = None,
+    metric: str | None = None,
     model: Models = None,
     device: str = "auto",
     jobs: int | None = None,
@@ -260,19 +275,19 @@ def assess(
     """All of `digits evaluate-cv`, one result after another."""
     from .report.page import report_html
 
-    judged = evaluate(run, margin=margin)
+    judged = evaluate(run, margin=margin, metric=metric)
     reviewed = None if review is None else judge_review(judged.run, review)
     yield from filter(None, [judged, reviewed])
     predictor, choice = (
         _predictor(judged.run, model, device, jobs),
-        tta_choice(judged.run, tta, margin),
+        tta_choice(judged.run, tta, judged),
     )
     submitter = Submitter(predictor, _task(data) if data else None, is_strict=submit)
     if submit:
         submission = submitter.write(*choice, output, "submission_cv.csv", overwrite=overwrite)
     else:
         submission = submitter.score(*choice)
-    if submit or submission.test_accuracy:
+    if submit or submission.test_score:
         yield submission
     if export:
         yield submitter.export(bool(tta))
@@ -281,7 +296,7 @@ def assess(
         written.files["suspects_file"] = write_suspects(judged)
         if reviewed:
             written.files["corrections_file"] = write_corrections(reviewed)
-        page = report_html(judged, review=reviewed, test_accuracy=submission.test_accuracy, tta=tta)
+        page = report_html(judged, review=reviewed, test_score=submission.test_score, tta=tta)
         written.files["report"] = write_atomically(judged.run.folder / "report.html", page)
     except UserError as error:  # a read-only run is still judged
         note(f"No report was written. {error}")

@@ -6,14 +6,18 @@ import numpy as np
 import scipy
 
 from ..core import Result
-from ..core.recipe import Recipe
-from ..core.task import Task
+from ..core.pictures import squares, to_show
+from ..core.plan import Plan
+from ..core.task import Task, strata_of
 from ..datasets.grouping import Overlap, copy_groups, groups_of, is_blank, overlap_of
+from ..engine.encoding import Encoder
 from ..learners.learner import Learner
 from ..stats.paired import holm_p
+from ..stats.scores import accuracy, marks
 
 BLOCK = 4096  # rows turned into floats at a time
 TRAITS = ("ink", "centre across", "centre down", "spread across", "spread down")
+PHOTO_TRAITS = ("brightness", "contrast", "colourfulness", "warmth", "texture")
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,9 @@ class Shift:
 class Preview(Result):
     task: Task
     groups: int
-    recipe: str
+    plan: Plan
     originals: np.ndarray  # one of each of the first ten classes
-    augmented: np.ndarray  # five variants of each
+    augmented: np.ndarray  # five variants of each, or the one that a backbone sees
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,6 +87,16 @@ def _traits(images: np.ndarray) -> np.ndarray:
     return np.stack([ink / np.prod(images.shape[1:]), *centres, *spreads])
 
 
+def _photo_traits(images: np.ndarray) -> np.ndarray:
+    def traits(block: np.ndarray) -> list[np.ndarray]:
+        grey, colours = block.mean(1, dtype=np.float32), block.mean((2, 3))
+        texture = np.abs(np.diff(grey)).mean((1, 2))
+        vivid, warmth = np.ptp(block, axis=1).mean((1, 2)), colours[:, 0] - colours[:, -1]
+        return [colours.mean(1), grey.std((1, 2)), vivid, warmth, texture]
+
+    return np.hstack([traits(block) for block in _blocks(images)])
+
+
 def _likeness(flat: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
     def unit(rows: np.ndarray) -> np.ndarray:
         centred = rows.astype(np.float32) - rows.mean(1, keepdims=True, dtype=np.float32)
@@ -98,24 +112,35 @@ def _first_of_its_kind(kinds: np.ndarray) -> np.ndarray:
     return first[kind_of]
 
 
-def preview(task: Task, recipe: Recipe) -> Preview:
-    rows = np.unique(task.labels, return_index=True)[1][:10]
-    drawn = Learner(recipe, task.shape, len(task.classes)).preview(
-        task.train_images, np.tile(rows, 5)
+def preview(task: Task, plan: Plan) -> Preview:
+    rows = np.unique(strata_of(task.labels), return_index=True)[1][:10]
+    recipe, images, originals = (
+        plan.trained[0].recipe,
+        task.train_images,
+        to_show(task.train_source[rows]),
     )
-    return Preview(
-        task, len(np.unique(groups_of(task))), recipe.name, task.train_images[rows], drawn
-    )
+    learner = Learner.on(task, recipe)
+    if recipe.backbone:
+        drawn = squares(task.train_source[rows], originals.shape[2])
+    elif task.train_pictures:
+        drawn = learner.preview(
+            Encoder(learner).inputs(task.train_source[rows]), np.tile(range(len(rows)), 5)
+        )
+    else:
+        drawn = learner.preview(images, np.tile(rows, 5))
+    return Preview(task, len(np.unique(groups_of(task))), plan, originals, drawn)
 
 
 def audit(task: Task) -> Audit:
     images, labels, keys = task.train_images, task.labels, task.train_keys
     flat = images.reshape(len(images), -1)
-    means = np.stack([images[labels == c].mean(0) for c in range(len(task.classes))])
+    members = marks(labels, len(task.classes)).T
+    means = np.stack([images[own].sum(0) / max(own.sum(), 1) for own in members])
     original, rows = _first_of_its_kind(keys), np.arange(len(keys))
-    conflicted = np.unique(original[labels != labels[original]])
+    conflicted = np.unique(original[~accuracy(labels, labels[original])])
 
-    train_traits, test_traits, shifts = _traits(images), _traits(task.test_images), []
+    names, traits = (PHOTO_TRAITS, _photo_traits) if task.is_photographic else (TRAITS, _traits)
+    train_traits, test_traits, shifts = traits(images), traits(task.test_images), []
     if len(task.test_images):
         tests = [
             scipy.stats.ks_2samp(*pair) for pair in zip(train_traits, test_traits, strict=True)
@@ -123,12 +148,12 @@ def audit(task: Task) -> Audit:
         adjusted = holm_p([test.pvalue for test in tests])
         shifts = [
             Shift(trait, float(test.statistic), float(p))
-            for trait, test, p in zip(TRAITS, tests, adjusted, strict=True)
+            for trait, test, p in zip(names, tests, adjusted, strict=True)
         ]
     return Audit(
         task,
         overlap_of(task),
-        counts=np.bincount(labels),
+        counts=members.sum(1),
         histogram=np.sum([np.bincount(b.ravel(), minlength=256) for b in _blocks(flat)], 0),
         constant_pixels=images.min(0) == images.max(0),
         class_means=means,
@@ -139,7 +164,7 @@ def audit(task: Task) -> Audit:
             (original == rows) & (_first_of_its_kind(copy_groups(task)) != rows)
         ),
         conflicting_rows=[np.flatnonzero(original == row).tolist() for row in conflicted],
-        likeness=_likeness(flat, labels, means),
+        likeness=_likeness(flat, strata_of(labels), means),
         train_traits=train_traits,
         test_traits=test_traits,
         shifts=shifts,

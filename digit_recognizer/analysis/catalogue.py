@@ -13,21 +13,24 @@ class Catalogue(Result):
 
 
 def catalogue() -> Catalogue:
-    sizes = {name: Learner(recipe, (1, 28, 28), 10).size() for name, recipe in RECIPES.items()}
+    sizes = {  # a backbone's would take its download
+        name: 0 if recipe.backbone else Learner(recipe, (1, 28, 28), 10).size()
+        for name, recipe in RECIPES.items()
+    }
     listed: list[dict] = []
     for name, recipe in RECIPES.items():
         settings = {key: value for key, value in vars(recipe).items() if key != "name"}
         listed.append(
             {
                 "name": name,
-                "parameters": sizes[name],
+                "parameters": sizes[name] or None,
                 "purpose": PURPOSES[name],
                 "settings": settings,
             }
         )
     for name, parts in BLENDS.items():
         size, purpose = (
-            sum(map(sizes.__getitem__, parts)),
+            sum(map(sizes.__getitem__, parts)) or None,
             f"The highest score: a blend of {', '.join(parts)}",
         )
         listed.append(

@@ -11,14 +11,19 @@ import numpy as np
 
 from ..core import Result
 from ..core.errors import UserError
-from ..core.task import Task
+from ..core.pictures import Images
+from ..core.task import Task, label_names
+from ..datasets.forms import check_metric, decisions_of, form_of, key_of, positions
 from ..datasets.grouping import overlap_of
 from ..datasets.loading import load
 from ..datasets.submissions import Answers, read_answers
+from ..datasets.targets import targets_of
 from ..engine.inference import Predictor
-from ..stats.accuracy import Accuracy
-from ..stats.paired import Comparison, compare_predictions, holm
-from ..stats.recipes import compare_recipes
+from ..stats.decisions import likeliest_of
+from ..stats.metrics import Metric, Scored, metric_named
+from ..stats.paired import Comparison, holm
+from ..stats.recipes import compare_scores
+from ..stats.scores import accuracy
 from ..store.run import Run
 from ..store.workspace import Named, all_runs, last_run, open_run, remember
 from .pairing import paired_runs, shared_rows, why_unpaired
@@ -30,9 +35,10 @@ class Side:
     name: str
     predicted: np.ndarray  # as text
     correct: np.ndarray
-    accuracy: Accuracy
+    by_row: np.ndarray  # the metric's scores
+    score: Scored
     run: Run | None = None
-    correct_by_seed: np.ndarray | None = None  # given where seeds can speak for a recipe
+    by_seed: np.ndarray | None = None  # seeds × rows; given where seeds can speak for a recipe
 
     @property
     def seconds(self) -> float | None:
@@ -43,17 +49,36 @@ class Side:
 class Rows:
     """Those that are judged."""
 
-    labels: np.ndarray  # as text
+    metric: Metric
+    classes: tuple[str, ...]
+    targets: np.ndarray
     owner: Run | Task | None  # a run for out-of-fold rows, and a task for test rows, if it is known
     places: np.ndarray  # in the owner
     groups: np.ndarray | None = None
     relabelled: int = 0  # how many the runs have other labels for; the owner's count
 
     @cached_property
-    def images(self) -> np.ndarray | None:
+    def labels(self) -> np.ndarray:
+        return label_names(self.classes, self.targets)
+
+    @cached_property
+    def images(self) -> Images | None:
         if isinstance(self.owner, Run):
-            return self.owner.task.train_images[self.places]
-        return self.owner.test_images[self.places] if self.owner else None
+            return self.owner.task.train_source[self.places]
+        return self.owner.test_source[self.places] if self.owner else None
+
+    def side(self, name: str, decided: np.ndarray, run: Run | None) -> Side:
+        metric, predicted = self.metric, decided
+        if metric.takes_probabilities:
+            predicted = likeliest_of(self.targets, decided)
+        elif decided.ndim > self.targets.ndim:  # ranked guesses
+            predicted = decided[:, 0]
+        names = label_names(
+            (*self.classes, "?")[: len(self.classes) + (predicted.ndim == 1)], predicted
+        )
+        by_row = metric.score(self.targets, decided)
+        score = metric.measure(self.targets, by_row, self.groups)
+        return Side(name, names, names == self.labels, by_row, score, run)
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,122 +103,163 @@ class Trained(Result):
     judgement: Judgement | None
 
 
-def _oof_sides(runs: Sequence[Run]) -> tuple[list[Side], Rows]:
+def _spread_over(classes: Sequence[str], run: Run, values: np.ndarray) -> np.ndarray:
+    """A run's column for each of its classes, among those of all the runs."""
+    if classes == run.classes:
+        return values
+    spread = np.zeros((*values.shape[:-1], len(classes)), values.dtype)
+    spread[..., list(map(classes.index, run.classes))] = values
+    return spread
+
+
+def _oof_sides(runs: Sequence[Run], metric: str | None = None) -> tuple[list[Side], Rows]:
     places = dict(zip(runs, shared_rows(runs), strict=True))
-    labels = {run: np.array(run.classes)[run.labels[rows]] for run, rows in places.items()}
     newest = max(runs, key=lambda run: run.record["created"])  # it has the corrected labels
-    truth, sides = labels[newest], []
+    classes = tuple(dict.fromkeys(name for run in (newest, *runs) for name in run.classes))
+    targets, folds = newest.labels[places[newest]], newest.folds[places[newest]]
+    targets = _spread_over(classes, newest, targets) if targets.ndim == 2 else targets
     groupings = [run.split.groups[rows] for run, rows in places.items()]
     groups = min(groupings, key=lambda grouping: len(np.unique(grouping)))
-    for run in runs:
-        names, decide, by_seed = np.array(run.classes), run.metric.decide, None
-        predicted = names[decide(run.oof)[places[run]]]
+    rows = Rows(newest.judged_by(metric).metric, classes, targets, newest, places[newest], groups)
+    sides = []
+    for run, own in places.items():
+        by_seed = _spread_over(classes, run, run.oof_by_seed()[:, own])
+        side = rows.side(run.name, rows.metric.decide(targets, by_seed.mean(0), folds), run)
         # One seed of a blend is an ensemble already, and would beat single members by that alone.
         if run.plan.seeds > 1 and not run.parts:
-            by_seed = run.metric.score(truth, names[decide(run.oof_by_seed())[:, places[run]]])
-        correct = run.metric.score(truth, predicted)
-        sides.append(Side(run.name, predicted, correct, Accuracy.of(correct, groups), run, by_seed))
-    relabelled = int(np.any([own != truth for own in labels.values()], 0).sum())
-    return sides, Rows(truth, newest, places[newest], groups, relabelled)
+            scores = [rows.metric.by_row(targets, seed, folds) for seed in by_seed]
+            side = replace(side, by_seed=np.array(scores))
+        sides.append(side)
+    differ = [
+        label_names(run.classes, run.labels[own]) != rows.labels for run, own in places.items()
+    ]
+    return sides, replace(rows, relabelled=int(np.any(differ, 0).sum()))
 
 
 def _judge(
-    pairs: Sequence[tuple[Side, Side]], rows: Rows, margin: float, *, by_members: bool = True
+    pairs: Sequence[tuple[Side, Side]], rows: Rows, margin: float | None, *, by_members: bool = True
 ) -> list[Comparison]:
     def judge(a: Side, b: Side) -> Comparison:
-        name, seeds_a, seeds_b = f"{b.name} vs {a.name}", a.correct_by_seed, b.correct_by_seed
-        if not isinstance(rows.owner, Run) or seeds_a is None or seeds_b is None:
-            return compare_predictions(a.correct, b.correct, rows.groups, name=name, margin=margin)
-        folds = rows.owner.folds[rows.places]
-        gains = None if by_members else b.correct * 1.0 - a.correct
-        return compare_recipes(
-            seeds_a, seeds_b, folds, rows.groups, gains=gains, name=name, margin=margin
+        about = rows.groups, f"{b.name} vs {a.name}", margin
+        if not isinstance(rows.owner, Run) or a.by_seed is None or b.by_seed is None:
+            return compare_scores(rows.metric, a.by_row, b.by_row, *about)
+        folds, ensembles = (
+            rows.owner.folds[rows.places],
+            None if by_members else (a.by_row, b.by_row),
         )
+        return compare_scores(rows.metric, a.by_seed, b.by_seed, *about, folds, ensembles)
 
     return holm([judge(*pair) for pair in pairs])
 
 
-def _best_first(sides: list[Side]) -> tuple[list[Side], bool]:
+def _best_first(sides: list[Side], metric: Metric) -> tuple[list[Side], bool]:
     """By the very quantity that is then tested: the average member, if every run has one."""
-    members = [side.correct_by_seed for side in sides if side.correct_by_seed is not None]
+    members = [side.by_seed for side in sides if side.by_seed is not None]
     by_members = len(members) == len(sides)
-    scores = [-score.mean() for score in (members if by_members else [s.correct for s in sides])]
-    return [sides[i] for i in np.argsort(scores, kind="stable")], by_members
+    scores = [score.mean() for score in (members if by_members else [s.by_row for s in sides])]
+    return [
+        sides[i] for i in np.argsort(-metric.sign * np.array(scores), kind="stable")
+    ], by_members
 
 
-def _test_rows(key: Answers, tasks: list[Task]) -> Rows:
-    """With their images and groups, if the data that has those ids can be found."""
+def _key_owner(key: Answers, tasks: list[Task]) -> tuple[Task | None, np.ndarray]:
+    """The data that has those ids, if it can be found, and their rows in it."""
     for place in [*tasks, Path(str(key.file)).parent, Path("data")]:
         with contextlib.suppress(UserError):
             task = place if isinstance(place, Task) else load(Path(str(place)))
             row_of = {identifier: row for row, identifier in enumerate(task.test_ids.tolist())}
             if row_of.keys() == set(key.ids.tolist()):
                 places = np.array([row_of[identifier] for identifier in key.ids.tolist()])
-                if task.answers is None or np.mean(task.answers[places] == key.labels) > 0.9:
-                    return Rows(key.labels, task, places, overlap_of(task).groups[places])
-    return Rows(key.labels, None, np.arange(len(key.ids)))
+                answers = key_of(key, task.classes, task.has_tags)
+                if task.answers is None or accuracy(task.answers[places], answers).mean() > 0.9:
+                    return task, places
+    return None, np.arange(len(key.ids))
 
 
-def _test_sides(named: Sequence[Named], key: Answers, data: Task | None) -> tuple[list[Side], Rows]:
+def _test_rows(key: Answers, files: list[Answers], tasks: list[Task], metric: str | None) -> Rows:
+    task, places = _key_owner(key, tasks)
+    if task:
+        classes, are_tags, usual = task.classes, task.has_tags, task.metric
+    else:
+        classes, labels = targets_of(key.file, key.labels, key.label_names)
+        are_tags, usual = labels.ndim == 2, form_of(files[0], classes, labels.ndim == 2)[1]
+    targets = key_of(key, classes, are_tags)
+    if not are_tags:
+        classes += tuple(sorted(set(targets.tolist()) - set(classes)))
+        targets = positions(targets, classes, -1)
+    chosen = metric_named(metric or usual, len(classes), are_tags=are_tags)
+    check_metric(chosen, classes)
+    return Rows(
+        chosen, classes, targets, task, places, overlap_of(task).groups[places] if task else None
+    )
+
+
+def _test_sides(
+    named: Sequence[Named], key: Answers, data: Task | None, metric: str | None
+) -> tuple[list[Side], Rows]:
     answered: list[tuple[Answers, Run | None]] = []
     tasks = [data] if data else []
     for name in named:
         if not isinstance(name, Run) and (Path(name).is_file() or Path(name).suffix == ".csv"):
-            answers = read_answers(Path(name), are_predictions=True)
-            answered.append((answers.checked(key.labels.tolist()), None))
+            answered.append((read_answers(Path(name), are_predictions=True), None))
         else:
-            submitter = Submitter(Predictor(run := open_run(name)), is_strict=False)
-            answered.append((replace(submitter.answers(tta=False), file=run.name), run))
+            run = open_run(name).judged_by(metric := metric or open_run(name).metric_name)
+            submitter = Submitter(Predictor(run), is_strict=False)
+            answered.append(
+                (replace(submitter.answers(tta=False, in_full=True), file=run.name), run)
+            )
             tasks.append(submitter.task)
-    rows, sides = _test_rows(key, tasks), []
+    rows, sides = _test_rows(key, [answers for answers, _ in answered], tasks, metric), []
     are_distinct = len({Path(str(answers.file)).name for answers, _ in answered}) == len(answered)
     for answers, maker in answered:
-        labels = answers.labels_for(key.ids, key.file)
-        if np.isin(labels, key.labels).mean() < 0.5:
-            raise UserError(
-                f"{answers.file}: most of its labels do not occur in {key.file}. "
-                "Write class labels, spelt as they are there."
-            )
-        name, correct = str(answers.file), Task.metric.score(key.labels, labels)
-        name = Path(name).name if are_distinct else name
-        sides.append(Side(name, labels, correct, Accuracy.of(correct, rows.groups), maker))
+        decided = decisions_of(answers, rows.classes, rows.targets.ndim == 2, rows.metric)
+        name = Path(str(answers.file)).name if are_distinct else str(answers.file)
+        sides.append(
+            rows.side(name, replace(answers, labels=decided).labels_for(key.ids, key.file), maker)
+        )
     return sides, rows
 
 
 def compare(
-    named: Sequence[Named], margin: float, truth: str | Path | None = None, data: Task | None = None
+    named: Sequence[Named],
+    margin: float | None,
+    truth: str | Path | None = None,
+    data: Task | None = None,
+    metric: str | None = None,
 ) -> Judgement:
     """Each later one against the first: on the out-of-fold rows, or on the test rows by `truth`."""
     if not named and not truth:
-        return rank(margin)
+        return rank(margin, metric)
     if len(named) < 2:
         raise UserError("Name two or more to compare, or nothing at all to rank the finished runs.")
-    key = None if truth is None else read_answers(Path(truth)).checked(data.classes if data else ())
-    sides, rows = _test_sides(named, key, data) if key else _oof_sides(paired_runs(named))
+    key = None if truth is None else read_answers(Path(truth))
+    sides, rows = (
+        _test_sides(named, key, data, metric) if key else _oof_sides(paired_runs(named), metric)
+    )
     pairs = [(sides[0], side) for side in sides[1:]]
     return Judgement(sides, pairs, _judge(pairs, rows, margin), rows, key)
 
 
-def judge_blend(blend: Run, margin: float) -> Judgement:
+def judge_blend(blend: Run, margin: float | None) -> Judgement:
     if not blend.parts:
         raise UserError(f"{blend.name} is no blend, so it has no parts.")
-    sides, rows = _oof_sides([*blend.parts, blend])
+    sides, rows = _oof_sides([*blend.parts, blend], blend.metric_name)
     sides[:-1] = (replace(s, name=n) for s, n in zip(sides, blend.record["parts"], strict=False))
     pairs = [(side, sides[-1]) for side in sides[:-1]]
     return Judgement(sides, pairs, _judge(pairs, rows, margin), rows)
 
 
-def judge_training(trained: Sequence[Run], margin: float) -> Trained:
+def judge_training(trained: Sequence[Run], margin: float | None) -> Trained:
     """Later stages then take the best of a sweep."""
     runs = [run for run in trained if not run.missing()]
     judgement = compare(runs, margin) if len(runs) > 1 else None
-    best = (judgement and _best_first(judgement.sides)[0][0].run) or runs[0]
+    best = (judgement and _best_first(judgement.sides, judgement.rows.metric)[0][0].run) or runs[0]
     if len(trained) > 1:
         remember(best, "the best of the last sweep")
     return Trained(best, runs, [run.name for run in trained if run not in runs], judgement)
 
 
-def rank(margin: float) -> Judgement:
+def rank(margin: float | None, metric: str | None = None) -> Judgement:
     """All finished runs that pair with the last cross-validation, the best first."""
     runs = all_runs()
     finished = [run for run in runs if run.plan.kind == "cv" and not run.missing()]
@@ -212,8 +278,9 @@ def rank(margin: float) -> Judgement:
         return reason
 
     reasons = {run: why_left_out(run) for run in runs}
-    sides, rows = _oof_sides([latest, *(r for r in runs if not reasons[r] and r is not latest)])
-    sides, by_members = _best_first(sides)
+    others = [run for run in runs if not reasons[run] and run is not latest]
+    sides, rows = _oof_sides([latest, *others], metric or latest.metric_name)
+    sides, by_members = _best_first(sides, rows.metric)
     # The best is picked after looking, so all pairs count, and not only the ones that are shown.
     pairs, shown = list(itertools.combinations(sides, 2)), len(sides) - 1
     comparisons = _judge(pairs, rows, margin, by_members=by_members)[:shown]

@@ -12,11 +12,19 @@ from ..core.errors import UserError
 from ..core.progress import note
 from ..core.split import rows_of
 from ..core.task import Task
-from ..datasets.discovery import find_files
-from ..datasets.loading import load
+from ..datasets.discovery import Files, find_files
+from ..datasets.loading import find_data, load
 from ..store.run import Run
 
-_OF_THE_TEST = "test_images", "test_ids", "test_groups", "header", "answers", "form_note", "source"
+_OF_THE_TEST: tuple[str, ...] = (
+    "test_images",
+    "test_pictures",
+    "test_ids",
+    "test_groups",
+    "answers",
+    "source",
+)
+_OF_THE_TEST += ("header", "form", "form_note")
 
 
 def _moved(run: Run) -> Path | None:
@@ -32,10 +40,10 @@ def _moved(run: Run) -> Path | None:
 def _read(own: Task, place: Path) -> Task | None:
     """None if the files are gone. They are not read again if they are untouched."""
     try:
-        files = find_files(place)
+        files = find_data(place)
     except UserError:
         return None
-    if place.is_file() and not files.test:  # given alone, it may have a test file beside it
+    if place.is_file() and isinstance(files, Files) and not files.test:  # one may lie beside it
         with contextlib.suppress(UserError):
             if (beside := find_files(place.parent)).train == files.train:
                 place, files = place.parent, beside
@@ -64,6 +72,8 @@ def _with_its_test(run: Run, now: Task) -> Task:
         )
     if len(now.test_ids) and now.test_digest != own.test_digest:
         note(f"Taking the test rows now in {now.source}, which {run.name} was not trained with.")
+    if now.has_tags and now.classes != own.classes:  # its answers have other columns
+        now = replace(now, answers=None)
     return replace(own, **{n: getattr(now, n) for n in _OF_THE_TEST}) if len(now.test_ids) else own
 
 

@@ -5,22 +5,55 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core import MARGIN, Result
+from ..core import Result
+from ..stats import scores
 from ..stats.accuracy import Accuracy, commonest_confusions, confusion, consensus_errors
-from ..stats.calibration import ConfidenceBand, cross_calibrated, fit_temperature, reliability
-from ..stats.paired import Comparison, compare_predictions, holm
+from ..stats.calibration import ConfidenceBand, cross_calibrated, reliability
+from ..stats.decisions import likeliest_of
+from ..stats.metrics import Scored
+from ..stats.paired import Comparison, holm
+from ..stats.recipes import compare_scores
 from ..store.run import Run
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Result):
     run: Run
-    accuracy: Accuracy  # of each fold's seeds averaged, without TTA
-    by_seed: list[Accuracy]
-    by_fold: list[Accuracy]
-    comparisons: list[Comparison]  # TTA first, then the ensemble against each seed
-    confusion: np.ndarray
+    score: Scored  # of each fold's seeds averaged, without TTA
+    by_seed: list[Scored]
+    by_fold: list[Scored]
+    tta: Comparison | None  # None for a recipe without it
+    against_seeds: list[Comparison]
+    margin: float
     consensus_errors: np.ndarray | None  # rows; one seed has nothing to agree with
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return self.run.oof_accuracy
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [self.tta, *self.against_seeds] if self.tta else self.against_seeds
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return likeliest_of(self.run.labels, self.run.oof)
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """Empty for tags, which have `by_tag`."""
+        if self.run.labels.ndim == 2:
+            return np.empty((0, 0), int)
+        return confusion(self.run.labels, self.predicted, len(self.run.classes))
+
+    @property
+    def by_tag(self) -> list[tuple[str, int, int, int]]:
+        """Each tag, with how often it was found, missed and wrongly given; the worst first."""
+        if (true := self.run.labels).ndim == 1:
+            return []
+        said = self.predicted if self.run.metric.takes_probabilities else self.run.oof_decisions
+        counts = (marks.sum(0).tolist() for marks in (true & said, true & ~said, said & ~true))
+        return sorted(zip(self.run.classes, *counts, strict=True), key=lambda tag: -tag[2] - tag[3])
 
     @cached_property
     def calibrated(self) -> np.ndarray:
@@ -36,62 +69,80 @@ class Evaluation(Result):
         return commonest_confusions(self.confusion)
 
 
-def judge_tta(run: Run, margin: float = MARGIN) -> Comparison:
+def judge_tta(run: Run, margin: float | None = None) -> Comparison | None:
     """A question of its own: its p is not adjusted for how many seeds there are to test."""
-    given = run.oof, run.oof_by_seed(tta=True).mean(0)
-    plain, moved = (run.metric.by_row(run.labels, probabilities) for probabilities in given)
-    kinds = ", ".join(dict.fromkeys(source.plan.recipe.tta_name for source, _ in run.sources))
-    return compare_predictions(plain, moved, run.split.groups, name=f"TTA ({kinds})", margin=margin)
+    recipes = [source.plan.recipe for source, _ in run.sources]
+    if not (kinds := dict.fromkeys(recipe.tta_name for recipe in recipes if recipe.tta != "none")):
+        return None
+    metric, name = run.metric, f"TTA ({', '.join(kinds)})"
+    moved = metric.by_row(run.labels, run.oof_by_seed(tta=True).mean(0), run.folds)
+    plain = metric.score(run.labels, run.oof_decisions)
+    return compare_scores(metric, plain, moved, run.split.groups, name, margin)
 
 
-def tta_choice(run: Run, asked: bool | None, margin: float = MARGIN) -> tuple[bool, str]:
+def tta_choice(run: Run, asked: bool | None, judged: Evaluation | None = None) -> tuple[bool, str]:
     """Whether the submission uses TTA, and why."""
+    if all(source.plan.recipe.tta == "none" for source, _ in run.sources):
+        return False, "as the recipe has none (--set tta=mirror adds it)"
     if asked is not None:
         return bool(asked), "as asked"
-    if run.plan.kind != "cv":
+    if run.plan.kind != "cv" or not (tta := judged.tta if judged else judge_tta(run)):
         return False, "as one model cannot judge it"
-    verdict = judge_tta(run, margin).verdict
-    return verdict == "better", f"as TTA was judged {verdict} on the out-of-fold rows"
+    return tta.verdict == "better", f"as TTA was judged {tta.verdict} on the out-of-fold rows"
 
 
-def evaluate(run: Run, margin: float = MARGIN) -> Evaluation:
+def evaluate(run: Run, margin: float | None = None) -> Evaluation:
     labels, folds, groups = run.require_cross_validation().labels, run.folds, run.split.groups
-    predicted, by_seed = run.metric.decide(run.oof), run.metric.decide(run.oof_by_seed())
-    correct, seeds = run.metric.score(labels, predicted), run.metric.score(labels, by_seed)
+    metric, decided, by_seed = run.metric, run.oof_decisions, run.oof_by_seed()
+    together, seeds = (
+        metric.score(labels, decided),
+        [metric.by_row(labels, s, folds) for s in by_seed],
+    )
     against_seeds = [
-        compare_predictions(seed, correct, groups, name=f"ensemble vs seed {i}", margin=margin)
+        compare_scores(metric, seed, together, groups, f"ensemble vs seed {i}", margin)
         for i, seed in enumerate(seeds if len(seeds) > 1 else ())
     ]
+    by_fold = [
+        metric.measure(labels[rows], metric.score(labels[rows], decided[rows]), groups[rows])
+        for rows in (folds == fold for fold in range(run.plan.folds))
+    ]
+    predicted = np.array([likeliest_of(labels, seed) for seed in by_seed])
     return Evaluation(
         run,
-        run.oof_accuracy,
-        [Accuracy.of(seed, groups) for seed in seeds],
-        [Accuracy.of(correct[folds == f], groups[folds == f]) for f in range(run.plan.folds)],
-        [judge_tta(run, margin), *holm(against_seeds)],
-        confusion(labels, predicted, len(run.classes)),
-        consensus_errors(labels, by_seed) if len(by_seed) > 1 else None,
+        run.oof_score,
+        [metric.measure(labels, seed, groups) for seed in seeds],
+        by_fold,
+        judge_tta(run, margin),
+        holm(against_seeds),
+        margin or metric.margin,
+        consensus_errors(labels, predicted) if len(by_seed) > 1 else None,
     )
+
+
+def held_out(run: Run, *, tta: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The labels and probabilities that rules are fitted on. Training on all rows leaves none."""
+    if run.plan.kind == "cv":
+        return run.labels, run.oof_by_seed(tta=tta).mean(0)
+    (member,) = run.all_members
+    return run.labels[run.folds == 0], member.oof_tta if tta else member.oof
 
 
 def validation(run: Run) -> tuple[np.ndarray, np.ndarray]:
     """A single model's validation rows, and their probabilities, calibrated on the other half."""
-    rows, (member,) = np.flatnonzero(run.folds == 0), run.all_members
-    return rows, cross_calibrated(run.labels[rows], member.oof, np.arange(len(rows)) % 2)
+    rows = np.flatnonzero(run.folds == 0)
+    return rows, cross_calibrated(*held_out(run), np.arange(len(rows)) % 2)
+
+
+def validation_score(run: Run) -> Scored:
+    """A single model's in the run's metric, each half by the rule that is fitted on the other."""
+    (labels, given), groups = held_out(run), run.split.groups[run.folds == 0]
+    return run.metric.measure(labels, run.metric.by_row(labels, given, groups % 2), groups)
 
 
 def validation_scores(run: Run) -> tuple[Accuracy, Accuracy]:
     """A single model's, at the epoch that it kept and at its last."""
-    rows, (member,) = run.folds == 0, run.all_members
-    kept = Accuracy.of(run.metric.by_row(run.labels[rows], member.oof), run.split.groups[rows])
+    (labels, given), (member,) = held_out(run), run.all_members
+    right = scores.accuracy(labels, likeliest_of(labels, given))
+    kept = Accuracy.of(right, run.split.groups[run.folds == 0])
     last = round((member.history[-1].validation_accuracy or 0) * kept.rows)
     return kept, Accuracy(last, kept.rows, kept.design_effect)
-
-
-def held_out_temperature(run: Run, *, tta: bool = False) -> float | None:
-    """None for a run that trained on all rows, and so has nothing to calibrate on."""
-    if run.plan.kind == "all-rows":
-        return None
-    if run.plan.kind == "cv":
-        return fit_temperature(run.labels, run.oof_by_seed(tta=tta).mean(0))
-    (member,) = run.all_members
-    return fit_temperature(run.labels[run.folds == 0], member.oof_tta if tta else member.oof)

@@ -11,7 +11,7 @@ from ..core.errors import UserError
 from ..core.files import read_json, write_json
 from ..core.progress import note
 from ..core.task import Task, digest
-from ..datasets.discovery import find_files
+from ..datasets.loading import find_data
 from ..datasets.practice import PRACTICE
 from ..store.run import Run
 from ..store.workspace import all_runs
@@ -49,11 +49,12 @@ def _is_ours(content: bytes, task: Task, run: Run | None) -> bool:
 
 def _is_input(path: Path, task: Task) -> bool:
     try:
-        files = vars(find_files(Path(task.source))).values()
+        files = find_data(Path(task.source)).inputs
     except UserError:  # practice data, or files that have gone
         return False
     # A file inside a zip has the zip's path before its own.
-    return any(Path(str(file)).resolve().is_relative_to(path.resolve()) for file in files if file)
+    target = path.resolve()
+    return any(Path(str(file)).resolve().is_relative_to(target) for file in files)
 
 
 def choose_output(
@@ -71,9 +72,10 @@ def choose_output(
         if not os.path.lexists(path):
             return True
         with contextlib.suppress(OSError):
-            if path.is_file() and not _is_input(path, task):
+            if path.is_file():
                 there = path.read_bytes()
-                return overwrite or there in (b"", content) or _is_ours(there, task, run)
+                is_spare = overwrite or there in (b"", content) or _is_ours(there, task, run)
+                return is_spare and not _is_input(path, task)
         return False
 
     path = Path(default if asked is None else asked)

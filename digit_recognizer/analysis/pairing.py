@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.errors import UserError
 from ..core.split import rows_of
+from ..core.task import label_names
 from ..store.run import Run
 from ..store.workspace import Named, open_run
 
@@ -32,8 +33,8 @@ def why_unpaired(a: Run, b: Run) -> str:
         return "it is a single model, with no out-of-fold predictions"
     rows, is_alike = _alike(a, b)
     needed = LEAST_SHARED * min(len(a.labels), len(b.labels))
-    agreeing = np.array(a.classes)[a.labels] == np.array(b.classes)[b.labels[rows]]
-    if np.sum(agreeing & (rows >= 0)) < needed:
+    agreeing = label_names(a.classes, a.labels) == label_names(b.classes, b.labels[rows])
+    if np.sum(agreeing & (rows >= 0)) < needed or a.labels.ndim != b.labels.ndim:
         return f"it was trained on other data than {a.name}"
     if a.plan.folds != b.plan.folds:
         return f"it has {b.plan.folds} folds and {a.name} has {a.plan.folds}"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..core import Result
+from ..core.errors import UserError
 from ..core.files import write_atomically
 from ..datasets.review_file import NO_CLASS, ReviewedRow, read_review
 from ..datasets.text import csv_bytes
@@ -55,10 +56,10 @@ def finding(entry: ReviewedRow, label: int) -> Finding:
 
 
 def judge_review(run: Run, path: str | Path) -> Review:
-    file, classes = (
-        read_review(Path(path), run.classes, len(run.labels), run.fingerprint),
-        run.classes,
-    )
+    if run.labels.ndim == 2:
+        raise UserError("The blind review is for one class a row, and this run's rows have tags.")
+    classes = run.classes
+    file = read_review(Path(path), classes, len(run.labels), run.fingerprint)
     findings = {entry: finding(entry, int(run.labels[entry.row])) for entry in file.answered}
     strata = {}
     for group, size in file.group_sizes.items():

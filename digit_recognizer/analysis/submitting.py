@@ -1,7 +1,7 @@
 """A run's answers for the test rows: as a submission, as a score, and as probabilities."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,18 @@ from ..core import Result
 from ..core.errors import UserError
 from ..core.files import write_atomically, write_json
 from ..core.progress import note
-from ..core.task import Task
-from ..datasets.grouping import overlap_of, require_honest_test
-from ..datasets.submissions import Answers, check_submission
+from ..core.task import DEFAULT_HEADER, Task
+from ..datasets.forms import answers_of, check_submission, positions
+from ..datasets.grouping import Overlap, overlap_of, require_honest_test
+from ..datasets.submissions import Answers
 from ..datasets.text import csv_bytes
 from ..engine.inference import Predictor
 from ..stats.accuracy import Accuracy
+from ..stats.decisions import LEAST_PROBABILITY, calibrated, likeliest_of
+from ..stats.metrics import Scored
+from ..stats.scores import accuracy
 from .current import current_task
+from .evaluation import held_out
 from .outputs import choose_output, kept_copy, record_written
 
 
@@ -29,7 +34,9 @@ class Submission(Result):
     tta: bool
     reason: str  # why with TTA, or why without
     test_accuracy: Accuracy | None
+    test_score: Scored | None
     form_note: str = ""
+    overlap: Overlap | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,31 +67,52 @@ class Submitter:
             self._predicted[tta] = self.predictor.test_probabilities(self.task, tta=tta)
         return self._predicted[tta]
 
-    def _labels(self, tta: bool) -> np.ndarray:
-        return self.task.names(self.task.metric.decide(self._probabilities(tta)))
+    def _decided(self, tta: bool) -> np.ndarray:
+        """By the metric's rule, fitted on the held-out rows."""
+        run = self.predictor.run
+        return run.metric.fit(*held_out(run, tta=tta))(self._probabilities(tta))
 
-    def answers(self, tta: bool) -> Answers:
-        """Ids and labels go out exactly as they came in, since Kaggle matches them by spelling."""
+    def answers(self, tta: bool, *, in_full: bool = False) -> Answers:
+        """`in_full`, they have the form that the metric needs, whatever the sample's."""
         require_honest_test(task := self.task)
-        return Answers("The submission", task.header, task.test_ids, self._labels(tta))
+        run = self.predictor.run
+        if in_full:
+            task = replace(task, form="", header=DEFAULT_HEADER)
+        calibrate = partial(calibrated, *held_out(run, tta=tta))
+        return answers_of(
+            task, run.metric, self._decided(tta), lambda: calibrate()(self._probabilities(tta))
+        )
+
+    def _scores(
+        self, key: np.ndarray, tta: bool, groups: np.ndarray
+    ) -> tuple[Accuracy | None, Scored]:
+        run, decided = self.predictor.run, self._decided(tta)
+        if key.ndim == 1:  # a label that training never saw is one more class, which is never given
+            key = positions(key, run.classes, len(run.classes))
+            if run.metric.takes_probabilities and key.max() == len(run.classes):
+                decided = np.pad(decided, [(0, 0), (0, 1)], constant_values=LEAST_PROBABILITY)
+        right = accuracy(key, likeliest_of(run.labels, self._probabilities(tta)))
+        score = run.metric.measure(key, run.metric.score(key, decided), groups)
+        return Accuracy.of(right, groups) if key.ndim == 1 else None, score
 
     def score(self, tta: bool, reason: str, path: Path | None = None) -> Submission:
-        """With its accuracy, where there is an answer key and the test rows are unseen."""
-        task, run, accuracy = self.task, self.predictor.run, None
-        if task.answers is not None and not (overlap := overlap_of(task)).trains_on_test:
+        """With its scores, where there is an answer key and the test rows are unseen."""
+        task, run = self.task, self.predictor.run
+        scores: tuple[Accuracy | None, Scored | None] = None, None
+        overlap = overlap_of(task) if path or task.answers is not None else None
+        if task.answers is not None and overlap and not overlap.trains_on_test:
             try:
-                correct = task.metric.score(task.answers, self._labels(tta))
-                accuracy = Accuracy.of(correct, overlap.groups)
+                scores = self._scores(task.answers, tta, overlap.groups)
             except UserError as error:  # TTA needs a device, and perhaps a model that was not given
-                note(f"The test accuracy is left out. {error}")
+                note(f"The test score is left out. {error}")
         sizes = len(task.test_ids), len(run.all_members)
-        return Submission(path, run.name, *sizes, tta, reason, accuracy, task.form_note)
+        return Submission(path, run.name, *sizes, tta, reason, *scores, task.form_note, overlap)
 
     def write(
         self, tta: bool, reason: str, asked: str | Path | None, default: str, *, overwrite: bool
     ) -> Submission:
         run, answers = self.predictor.run, self.answers(tta)
-        check_submission(answers, self.task)
+        check_submission(answers, self.task, run.metric)
         content = answers.content
         path = choose_output(
             asked, default, self.task, overwrite=overwrite, run=run, content=content
@@ -108,7 +136,7 @@ class Submitter:
             return write_atomically(run.folder / f"{name}_probabilities.csv", csv_bytes(columns))
 
         rows = {
-            "id": np.arange(len(run.labels)) + 1,
+            "id": np.arange(len(run.labels)) + 1 if task.train_ids is None else task.train_ids,
             "fold": run.folds,
             "label": task.names(run.labels),
         }

@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from ..core.files import write_atomically
+from ..core.task import label_names
 from ..datasets.text import csv_bytes, spreadsheet_text
+from ..stats.decisions import likeliest_of
 from ..stats.labels import rank_labels
+from ..stats.scores import accuracy
 from .evaluation import Evaluation
 
 REVIEWED_SUSPECTS = 100
@@ -28,19 +31,26 @@ def suspect_rows(evaluation: Evaluation) -> np.ndarray:
     """Every row whose out-of-fold prediction is not its label, the most doubtful first."""
     run = evaluation.run
     ranked = rank_labels(run.labels, evaluation.calibrated)
-    return ranked[(run.oof.argmax(1) != run.labels)[ranked]]
+    return ranked[~accuracy(run.labels, evaluation.predicted)[ranked]]
+
+
+def probability_of(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Of each row's class, or of its having exactly these tags."""
+    if labels.ndim == 2:
+        return np.where(labels, probabilities, 1 - probabilities).prod(1)
+    return probabilities[np.arange(len(labels)), labels]
 
 
 def find_suspects(evaluation: Evaluation) -> list[Suspect]:
     run, rows = evaluation.run, suspect_rows(evaluation)
-    classes, suggested = run.classes, run.oof[rows].argmax(1)
-    agreeing = (run.oof_by_seed()[:, rows].argmax(2) == suggested).sum(0)
-    suspects = []
-    for row, other, seeds in zip(rows.tolist(), suggested, agreeing.tolist(), strict=True):
-        label = run.labels[row]
-        p_label, p_other = evaluation.calibrated[row, [label, other]].tolist()
-        suspects.append(Suspect(row + 1, classes[label], classes[other], p_label, p_other, seeds))
-    return suspects
+    both = run.labels[rows], evaluation.predicted[rows]
+    seeds = [likeliest_of(run.labels, seed)[rows] for seed in run.oof_by_seed()]
+    agreeing = np.sum([accuracy(both[1], seed) for seed in seeds], 0)
+    names = (label_names(run.classes, labels) for labels in both)
+    chances = (probability_of(labels, evaluation.calibrated[rows]) for labels in both)
+    return list(
+        map(Suspect, *(column.tolist() for column in (rows + 1, *names, *chances, agreeing)))
+    )
 
 
 def write_suspects(evaluation: Evaluation) -> Path:
@@ -49,6 +59,8 @@ def write_suspects(evaluation: Evaluation) -> Path:
     columns = {f.name: [vars(s)[f.name] for s in suspects] for f in fields(Suspect)}
     columns |= {name: list(map(spreadsheet_text, columns[name])) for name in ("label", "suggested")}
     columns |= {n: [f"{p:.6g}" for p in columns[n]] for n in columns if n.endswith("probability")}
+    if (ids := evaluation.run.task.train_ids) is not None:
+        columns["id"] = [spreadsheet_text(str(ids[suspect.row - 1])) for suspect in suspects]
     content = csv_bytes({"rank": range(1, len(suspects) + 1)} | columns)
     return write_atomically(evaluation.run.folder / "suspects.csv", content)
 

@@ -41,6 +41,11 @@ def _loaded(given: dict, default: str | None = "data") -> dict:
     return given | {"data": source and dr.load(source, **reading)}
 
 
+def _judging(given: dict) -> dict:
+    """For a command that takes a run: its data is known, but --metric still applies."""
+    return {"metric": given["metric"]} | _loaded(given, None)
+
+
 def _training(given: dict, *, sweep: bool = False) -> Any:
     given = _loaded(given)
     given["settings"] += [(key, v) for key in ("epochs", "patience") for v in given.pop(key, ())]
@@ -53,7 +58,7 @@ def _training(given: dict, *, sweep: bool = False) -> Any:
 def _assess(run: Any, **given: Any) -> dict:
     results = dr.assess(run, **given)
     found = show(next(results), draw=True)
-    if not given.get("review"):
+    if not given.get("review") and found["confusion"]:
         print("The noise rate is not identified without the blind review in the report.")
     for result in results:
         found |= show(result)
@@ -89,7 +94,7 @@ def run_all(**given: Any) -> dict:
     found = _assess(run, submit=has_test, data=training.task, **judging)
     if not has_test:
         print("No test file was read, so no submission was written. `digits predict` writes one")
-        print("once there is a test.csv beside the training file.")
+        print("once there is a test.csv, or test pictures, beside the training rows.")
     return found
 
 
@@ -138,7 +143,7 @@ def train(all_rows: bool, estimate_only: bool, **given: Any) -> dict:
 def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | list[dict]:
     """Write a submission from any finished run, or label the pictures and folders named."""
     if not images:
-        return show(dr.write_submission(run, given.pop("output"), **_loaded(given, None)))
+        return show(dr.write_submission(run, given.pop("output"), **_judging(given)))
     for name in ("output", "overwrite", "data", *flags.READING):
         if given.pop(name):
             raise UserError(
@@ -159,7 +164,7 @@ def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | li
 @flags.cross_validation
 @flags.estimate_only
 @flags.margin
-def train_cv(estimate_only: bool, margin: float, **given: Any) -> dict:
+def train_cv(estimate_only: bool, margin: float | None, **given: Any) -> dict:
     """Cross-validate: a member for each fold and seed. The same command resumes.
 
     Repeat a setting (--set lr=0.01 --set lr=0.02), --epochs, --recipe or --model to sweep: each
@@ -182,8 +187,8 @@ def train_cv(estimate_only: bool, margin: float, **given: Any) -> dict:
 @flags.margin
 @flags.trained_run
 def evaluate_cv(write_submission: bool, **given: Any) -> dict:
-    """Judge a cross-validation: accuracy, TTA, ensembling, errors, labels."""
-    return _assess(submit=write_submission or given["output"] is not None, **_loaded(given, None))
+    """Judge a cross-validation: the score, TTA, ensembling, errors, labels."""
+    return _assess(submit=write_submission or given["output"] is not None, **_judging(given))
 
 
 @digits.command()
@@ -202,14 +207,14 @@ def compare(names: tuple[str, ...], **given: Any) -> dict:
 
     With no names, rank the finished runs. --data only supplies the images of submission files.
     """
-    return show(dr.compare(*names, **_loaded(given, None)), draw=True)
+    return show(dr.compare(*names, **_judging(given)), draw=True)
 
 
 @digits.command()
 @click.argument("names", nargs=-1, required=True, metavar="A B…")
 @click.option("--run", metavar="NAME", help="[default: named after its parts]")
 @flags.margin
-def blend(names: tuple[str, ...], run: str | None, margin: float) -> dict:
+def blend(names: tuple[str, ...], run: str | None, margin: float | None) -> dict:
     """Average runs on the same folds into a run, and judge it against each."""
     blended = dr.blend(*names, run=run)
     found = show(dr.compare_parts(blended, margin=margin), draw=True)

@@ -7,11 +7,11 @@ from typing import Any
 import click
 from click import option
 
-from ..core import MARGIN
+from ..core import METRICS
 from ..kaggle import DEFAULT_COMPETITION
 
 Decorator = Callable[[Any], Any]
-READING = ("shape", "transpose", "label_column", "group", "competition")
+READING = ("shape", "transpose", "label_column", "group", "metric", "competition")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -30,6 +30,7 @@ def _data(
         option(
             "--group", metavar="COLUMN", help="Keep each writer or patient in one fold; or none."
         ),
+        option("--metric", metavar="NAME", help=f"{METRICS}.  [default: by the sample submission]"),
     )
 
 
@@ -40,7 +41,7 @@ def _pairs(context: click.Context, _: click.Parameter, texts: list[str]) -> list
     return [text.partition("=")[::2] for text in texts]
 
 
-data = _data("A folder, file or zip; or demo, mnist or kaggle.  [default: data/]")
+data = _data("A folder, file or archive; or demo, mnist or kaggle.  [default: data/]")
 submitted_data = _data(
     "What to check the file against.  [default: its run's data, or data/]",
     f"Where to submit.  [default: where the data came from, or {DEFAULT_COMPETITION}]",
@@ -89,11 +90,10 @@ judged_tta = option(
 margin = option(
     "--margin",
     type=click.FloatRange(0, 100, min_open=True),
-    default=100 * MARGIN,
-    callback=lambda _context, _option, points: points / 100,
-    show_default=True,
-    help="In percentage points. A difference that is not significant is `equivalent` if its 90% "
-    "interval lies within this. It changes no `better` or `worse`.",
+    callback=lambda _context, _option, points: points and points / 100,
+    help="In percentage points, or hundredths of the metric. A difference that is not significant "
+    "is `equivalent` if its 90% interval lies within this. It changes no `better` or `worse`.  "
+    "[default: 0.05 for accuracy; 0.5 or 1 for other metrics]",
 )
 
 

@@ -7,6 +7,7 @@ ARTIFACTS = Path("artifacts")
 CACHE = ARTIFACTS / ".cache"
 # Differences within ±0.05 percentage points (14 of Kaggle's 28,000 test rows) count as none.
 MARGIN = 0.0005
+METRICS = "accuracy, balanced-accuracy, log-loss, auc, kappa, f1, macro-f1 or map@K"
 
 
 @singledispatch

@@ -54,7 +54,7 @@ def checked(function: Function) -> Function:
                     shown = repr(item) if is_short else f"a {type(item).__name__}"
                     options = re.sub(r"[\w.]+\.|<class '|'>", "", str(wanted.annotation))
                     raise UserError(f"{name}(): {key} cannot be {shown}. It takes {options}.")
-        if not 0 < given.get("margin", 1) <= 1:
+        if given.get("margin") is not None and not 0 < given["margin"] <= 1:
             raise UserError(
                 f"margin={given['margin']}: give a fraction above 0, such as 0.0005 for 0.05 pp."
             )

@@ -1,15 +1,15 @@
 """Writing files so that a reader sees the old content or the new, and never half of either."""
 
 import contextlib
-import io
 import json
 import os
 import re
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -20,6 +20,7 @@ UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZip
 
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
+    """Gives the path to write to, which then takes the place of this one."""
     partial = path.with_name(f".{path.name}.{os.getpid():08x}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -48,11 +49,17 @@ def remove_leftovers(files: Iterable[Path]) -> None:
                     file.unlink()
 
 
-def write_atomically(path: Path, content: bytes) -> Path:
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
     with _replacing(path) as partial, partial.open("wb") as file:
-        file.write(content)
+        yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def write_atomically(path: Path, content: bytes) -> Path:
+    with writing(path) as file:
+        file.write(content)
     return path
 
 
@@ -62,7 +69,8 @@ def share(source: Path, path: Path) -> None:
         with _replacing(path) as partial:
             partial.hardlink_to(source)
     except UserError:  # another disk, or one without hard links
-        write_atomically(path, source.read_bytes())
+        with _replacing(path) as partial:
+            shutil.copyfile(source, partial)
 
 
 @contextlib.contextmanager
@@ -100,15 +108,14 @@ def read_json(path: Path) -> dict:
         raise UserError(f"{path}: damaged or unreadable. Delete it, and try again.") from error
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, Any], *, compress: bool = True) -> None:
     """An .npz archive. It is zipped here, as NumPy's own level is four times slower."""
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    with writing(path) as file, zipfile.ZipFile(file, "w", method, compresslevel=1) as archive:
         for name, value in arrays.items():
             if value is not None:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                     np.save(entry, value, allow_pickle=False)
-    write_atomically(path, content.getvalue())
 
 
 def read_arrays(path: Path, *names: str) -> dict[str, np.ndarray]:

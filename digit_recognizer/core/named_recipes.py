@@ -1,6 +1,6 @@
 """The recipes that come with the product, each as the settings that a user would type."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,13 @@ from .recipe import Recipe
 
 RECIPES: dict[str, Recipe] = {}
 PURPOSES: dict[str, str] = {}
-BLENDS = {"best": ["best-long", "best-deep", "best-flat", "standard"]}
+BLENDS = {
+    "best": ["best-long", "best-deep", "best-flat", "standard"],
+    "photo-best": ["photo-large", "photo-standard", "photo-tuned"],
+    "small-best": ["small-large", "small-standard", "small-tuned"],
+}
+LEVELS = ("quick", "standard", "best")
+_ONLY_FROM_SCRATCH = {"layers", "block", "engine"}
 
 
 def _add(name: str, purpose: str, base: Recipe, settings: str = "") -> Recipe:
@@ -54,6 +60,23 @@ _add(
     "layers=24k5p,32,48p,64,64v,dense128 rotate=15 zoom=0.15 elastic=0.04",
 )
 _add("onecycle-cnn", "The reference: a usual Kaggle notebook", Recipe())
+
+# What the three levels resolve to for photos, and for small colour images such as CIFAR's.
+_DINO, _CONVNEXT = "vit_small_patch14_dinov2.lvd142m", "convnext_tiny.fb_in22k"
+_FROZEN = Recipe(backbone=f"{_DINO}+{_CONVNEXT}", tta="none")
+_LARGE = replace(_FROZEN, backbone=f"vit_base_patch14_dinov2.lvd142m+{_CONVNEXT}")
+_TUNED = Recipe(backbone=_DINO, tune=1, tta="mirror", epochs=2, min_steps=100, batch_size=32)
+_TUNED = replace(_TUNED, lr=2e-4, weight_decay=0.05, warmup=0.15, cycle_momentum=False, keep="last")
+for _kind, _what, _quick_side, _side in (
+    ("photo", "photos", 160, 224),
+    ("small", "small colour images", 96, 176),
+):
+    _add(
+        f"{_kind}-quick", f"quick, for {_what}", _FROZEN, f"backbone={_CONVNEXT} size={_quick_side}"
+    )
+    _add(f"{_kind}-standard", f"standard, for {_what}", _FROZEN, f"size={_side}")
+    _add(f"{_kind}-large", f"A part of {_kind}-best: a larger backbone", _LARGE, f"size={_side}")
+    _add(f"{_kind}-tuned", f"A part of {_kind}-best: fine-tuned", _TUNED, f"size={_side}")
 
 # The classic systems, with Keras's defaults where their write-ups are silent.
 _PLAIN = Recipe(block="relu", size=28, keep="last", label_smoothing=0.0, weight_decay=0.0)
@@ -105,6 +128,17 @@ _add(
     """layers=32v,32v,32k5s,drop0.4,64v,64v,64k5s,drop0.4,128k4v,drop0.4 block=relu-bn epochs=30
     batch_size=64 schedule=exponential lr_floor=0.215""",
 )
+
+
+def resolved(name: str, kind: str, changes: Mapping[str, object]) -> str:
+    """What a level of effort means for this `kind` of images: "photo", "small" or neither."""
+    backbone = str(changes.get("backbone", "")).strip().lower()
+    if name not in LEVELS or backbone == "none":
+        return name
+    if not backbone and (not kind or _ONLY_FROM_SCRATCH & set(changes)):
+        return name
+    is_tuned = name != "best" and str(changes.get("tune", 0)).strip() != "0"
+    return f"{kind or 'small'}-{'tuned' if is_tuned else name}"
 
 
 def named_recipe(name: str) -> Recipe:

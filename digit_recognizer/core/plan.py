@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .errors import UserError
-from .named_recipes import BLENDS, named_recipe, origin
+from .named_recipes import BLENDS, named_recipe, origin, resolved
+from .progress import note
 from .recipe import Recipe
 from .split import TENTH
 from .task import digest
@@ -88,10 +89,12 @@ class Plan:
         recipes = [plan.recipe.identity for plan in self.trained]
         return digest(recipes, self.kind, self.folds, self.seed, sorted(data.items()), *within)
 
-    def command(self, source: str, read_with: str, name: str) -> str:
+    def command(self, source: str, read_with: str, name: str, *, on_photos: bool = False) -> str:
         """The command that trains, or resumes, this plan; Python, if its model has no file."""
         base, changes = self.origin
         model = self.recipe.model.rpartition("@")[0]
+        if on_photos and not model and not self.trained[0].recipe.backbone:
+            changes = changes | {"backbone": "none"}
         split = {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
         options = {"recipe": base, **split, "seed": self.seed, "run": name}
         reading = {key: value for key, value in json.loads(read_with).items() if value}
@@ -120,6 +123,7 @@ def plans_for(
     recipes: Sequence[str | Recipe],
     settings: Iterable[tuple[str, object]] = (),
     models: Sequence[str] = (),
+    kind_of_images: str = "",
 ) -> list[Plan]:
     """A plan like `base` for each combination, where a recipe, model or setting is repeated."""
     values: dict[str, list[object]] = {}
@@ -130,8 +134,9 @@ def plans_for(
 
     def plan(name: str | Recipe, model: str, changes: dict[str, object], seed: int) -> Plan:
         if isinstance(name, Recipe) or name not in BLENDS:
-            recipe = name if isinstance(name, Recipe) else named_recipe(name)
-            return replace(base, recipe=recipe.with_model(model).changed(changes), seed=seed)
+            recipe = (name if isinstance(name, Recipe) else named_recipe(name)).with_model(model)
+            used = {k: v for k, v in changes.items() if recipe.changed(changes).uses(k)}
+            return replace(base, recipe=recipe.changed(used), seed=seed)
         if model:
             raise UserError(
                 f"{name} is a blend of {', '.join(BLENDS[name])}, so it takes no --model. "
@@ -141,9 +146,16 @@ def plans_for(
         parts = (plan(part, "", changes, seed + i) for i, part in enumerate(BLENDS[name]))
         return replace(base, recipe=Recipe(name=name), parts=tuple(parts))
 
-    plans = [
-        plan(name, model, dict(zip(values, chosen, strict=True)), base.seed)
-        for name, model in itertools.product(recipes, models or [""])
-        for chosen in itertools.product(*values.values())
-    ]
+    plans = []
+    for name, model, *chosen in itertools.product(recipes, models or [""], *values.values()):
+        changes = dict(zip(values, chosen, strict=True))
+        if isinstance(name, str) and not model:
+            name = resolved(name, kind_of_images, changes)
+        plans.append(plan(name, model, changes, base.seed))  # type: ignore[arg-type]
+    for key in values:
+        if not any(part.recipe.uses(key) for found in plans for part in found.trained):
+            note(
+                f"{key} has no effect on {plans[0].recipe.name}, and is left out. To train a whole "
+                "network, --set tune=all or --set backbone=none; on frozen features, tune=0."
+            )
     return list(dict.fromkeys(plans))

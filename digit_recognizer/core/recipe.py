@@ -25,13 +25,21 @@ class Network:
     model: str = ""  # a user's own network, as name@source-hash, in place of `layers`
     block: str = _choice("bn-relu", "bn-silu", "relu-bn", "relu", "sigmoid")
     engine: str = _choice("torch", "numpy")
-    size: int = _number(0, 0, 128)
+    size: int = _number(0, 0, 1024)
     crop: float = _number(0.0, 0, 0.5)
     standardise: str = _choice("dataset", "image", "both", "none")
     init: str = _choice("torch", "glorot", "he")
     identity_init: bool = False
     bn_momentum: float = _number(0.1, 1e-4, 1)
     bn_rows: int = _number(0, 0)
+
+
+@dataclass(frozen=True)
+class Backbone:
+    backbone: str = ""  # timm's names or folders, joined by +
+    tune: int = _number(0, -1, 1000)  # how many of its last blocks train: 0 is frozen, -1 is all
+    ridge: float = _number(0.1, 1e-4, 1000)
+    landmarks: int = _number(4096, 2, 16_384)
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ class Augmentation:
     elastic: float = _number(0.0, 0, 0.5)
     gamma: float = _number(1.0, 1, 10)
     originals: float = _number(0.0, 0, 1)
-    tta: str = _choice("affine", "shifts")
+    tta: str = _choice("affine", "shifts", "mirror", "none")
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Recipe(Augmentation, Optimiser, Schedule, Network):
+class Recipe(Augmentation, Optimiser, Schedule, Backbone, Network):
     """docs/recipes.md explains each setting.
 
     A default never changes, and a new setting's default is the behaviour without it: that is how
@@ -96,6 +104,16 @@ class Recipe(Augmentation, Optimiser, Schedule, Network):
                 raise UserError(f"{setting.name}={value}: give a number {allowed}.")
             if "options" in rule and value not in rule["options"]:
                 raise UserError(f"{setting.name}={value}: give {' or '.join(rule['options'])}.")
+        if self.backbone and (self.model or self.engine == "numpy"):
+            raise UserError("A backbone takes the place of --model and of engine=numpy. Drop one.")
+        if self.tune and (not self.backbone or "+" in self.backbone):
+            raise UserError(f"tune={self.tune} needs one backbone: --set backbone=NAME.")
+        if self.backbone and self.tta not in ("mirror", "none"):
+            raise UserError(f"tta={self.tta}: with a backbone, give mirror or none.")
+        if self.backbone and self.needs_validation:
+            raise UserError(
+                "--patience and schedule=plateau do not apply to a backbone. Drop them."
+            )
         layers = parse_layers(self.layers)
         if self.engine == "numpy" and not (
             all(layer.kind == "dense" or layer.flags == "v" for layer in layers)
@@ -126,6 +144,15 @@ class Recipe(Augmentation, Optimiser, Schedule, Network):
         changed = {k: v if isinstance(v, str) else float(v) for k, v in self.settings().items()}
         return json.dumps(changed, sort_keys=True)
 
+    def uses(self, setting: str) -> bool:
+        """Whether a setting has any effect. Unknown ones are left to be refused."""
+        part = next((p for p in Recipe.__bases__ if setting in p.__annotations__), None)
+        if not self.backbone:
+            return setting not in ("ridge", "landmarks")
+        if setting in ("size", "tta") or part in (Backbone, None):
+            return self.is_frozen or setting not in ("ridge", "landmarks")
+        return part is not Network and (self.tune < 0 if part is Augmentation else bool(self.tune))
+
     def with_model(self, identity: str) -> "Recipe":
         """A user's network has its own first weights, and is written for the images as they are."""
         own = ("layers", "engine", "init", "size", "crop") if identity else ()
@@ -135,6 +162,8 @@ class Recipe(Augmentation, Optimiser, Schedule, Network):
         return math.ceil(rows / self.batch_size)
 
     def epochs_for(self, rows: int) -> int:
+        if self.is_frozen:
+            return 1
         return max(self.epochs, math.ceil(self.min_steps / self.steps_an_epoch(rows)))
 
     def averaged_epochs(self, epochs: int) -> int:
@@ -151,11 +180,15 @@ class Recipe(Augmentation, Optimiser, Schedule, Network):
 
     @property
     def tta_passes(self) -> int:
-        return 8 if self.tta == "affine" else 9
+        return {"affine": 8, "shifts": 9, "mirror": 2, "none": 1}[self.tta]
 
     @property
     def tta_name(self) -> str:
-        return "8 passes" if self.tta == "affine" else "9 shifts"
+        return {"affine": "8 passes", "shifts": "9 shifts"}.get(self.tta, self.tta)
+
+    @property
+    def is_frozen(self) -> bool:
+        return bool(self.backbone) and not self.tune
 
 
 def _typed(key: str, value: object) -> Any:
@@ -166,6 +199,10 @@ def _typed(key: str, value: object) -> Any:
         raise UserError(f"{key}: there is no such setting. {hint}")
     kind: type = type(defaults[key])
     text = str(value).strip().lower()
+    if key == "backbone":  # a folder's name keeps its capitals
+        return "" if text == "none" else str(value).strip()
+    if (key, text) == ("tune", "all"):
+        return -1
     try:
         if kind is bool:
             return {"true": True, "1": True, "false": False, "0": False}[text]

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from . import Result
-from .metric import ACCURACY
+from .pictures import Pictures
 
 DEFAULT_HEADER = ("ImageId", "Label")
 
@@ -28,15 +29,30 @@ def image_keys(images: np.ndarray) -> np.ndarray:
     return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
+def label_names(classes: Sequence[str], labels: np.ndarray) -> np.ndarray:
+    """Each row's class as text, or its tags with spaces between."""
+    names = np.array(classes)
+    return (
+        names[labels] if labels.ndim == 1 else np.array([" ".join(names[r]) for r in labels], str)
+    )
+
+
+def strata_of(labels: np.ndarray) -> np.ndarray:
+    """One class for each row, to deal folds by: of tags, its rarest."""
+    if labels.ndim == 1:
+        return labels
+    return np.where(labels, labels.sum(0), len(labels) + 1).argmin(1)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Task(Result):
-    train_images: np.ndarray  # uint8, N×C×H×W
-    labels: np.ndarray  # positions in `classes`
+    train_images: np.ndarray  # uint8, N×C×H×W; thumbnails, where there are `train_pictures`
+    labels: np.ndarray  # positions in `classes`; or, where those are tags, N×tags of booleans
     classes: tuple[str, ...]
     test_images: np.ndarray  # has no rows where there is no test file
     test_ids: np.ndarray  # text
     header: tuple[str, ...] = DEFAULT_HEADER
-    answers: np.ndarray | None = None  # the test rows' labels as text: reported, never chosen by
+    answers: np.ndarray | None = None  # the test rows' labels as text, or tags: never chosen by
     source: str = ""  # a path, or the name of practice data
     stamp: str = ""  # sizes and times of the source's files, to notice a change without reading
     reading: str = "{}"  # the options that the source was read with, as JSON
@@ -44,7 +60,11 @@ class Task(Result):
     train_groups: np.ndarray | None = None  # its cells
     test_groups: np.ndarray | None = None
     form_note: str = ""  # what was made up for the submission, for want of a sample
-    metric = ACCURACY
+    metric: str = "accuracy"
+    form: str = "label"  # of the sample submission: see datasets/forms.py
+    train_pictures: Pictures | None = None  # where they are too large to hold in memory
+    test_pictures: Pictures | None = None
+    train_ids: np.ndarray | None = None  # where the images came as picture files
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -58,11 +78,13 @@ class Task(Result):
 
     @cached_property
     def images_digest(self) -> str:
-        return digest(self.train_images.shape, self.train_images)
+        pictures = [self.train_pictures.keys] if self.train_pictures else []
+        return digest(self.train_images.shape, self.train_images, *pictures)
 
     @cached_property
     def test_digest(self) -> str:
-        return digest(self.test_images.shape, self.test_images)
+        pictures = [self.test_pictures.keys] if self.test_pictures else []
+        return digest(self.test_images.shape, self.test_images, *pictures)
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -84,4 +106,29 @@ class Task(Result):
         return [int(name) for name in self.classes] if numeric else list(self.classes)
 
     def names(self, labels: np.ndarray) -> np.ndarray:
-        return np.array(self.classes)[labels]
+        return label_names(self.classes, labels)
+
+    @property
+    def has_tags(self) -> bool:
+        return self.labels.ndim == 2
+
+    @property
+    def train_source(self) -> Pictures | np.ndarray:
+        """The training images at the best resolution that is kept."""
+        return self.train_pictures or self.train_images
+
+    @property
+    def test_source(self) -> Pictures | np.ndarray:
+        return self.test_pictures or self.test_images
+
+    @cached_property
+    def is_photographic(self) -> bool:
+        """Large pictures, or small ones in colour that fill their frame: what backbones know."""
+        if self.train_pictures:
+            return True
+        sample = self.train_images[:: len(self.labels) // 200 + 1]
+        if self.shape[0] != 3 or min(self.shape[1:]) < 32:
+            return False
+        colour, border = np.ptp(sample, axis=1).mean(), np.ptp(sample[:, :, 0], axis=2).mean()
+        neighbours = np.abs(np.diff(sample.astype(np.int16), axis=3)).mean()
+        return bool(colour > 5 and border > 20 and neighbours < 0.5 * sample.std())

@@ -38,6 +38,15 @@ def smoothed(images: np.ndarray) -> np.ndarray:
     return grey.round().astype(np.uint8)
 
 
+def facing(smooth: np.ndarray) -> np.ndarray:
+    """Mirrored so that the strongest of a few coarse differences between the sides is positive."""
+    down, across = ((np.arange(side) + 0.5) * np.pi / side for side in smooth.shape[1:])
+    rows, odd = np.cos(np.outer(np.arange(3), down)), np.cos(np.outer(across, [1, 3]))
+    lean = (rows @ smooth @ odd).reshape(len(smooth), -1)
+    # Cubed, so that the strongest decides, yet without a jump where two are about equal.
+    return np.where((lean**3).sum(1)[:, None, None] < 0, smooth[:, :, ::-1], smooth)
+
+
 def borders(smooth: np.ndarray) -> np.ndarray:
     return np.hstack([smooth[:, 0], smooth[:, -1], smooth[:, :, 0], smooth[:, :, -1]])
 

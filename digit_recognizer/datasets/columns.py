@@ -33,6 +33,7 @@ class Columns:
     names: list[str]  # positions from 0 where there is no header
     numbered: list[int]  # the pixels in image order, and any column that is named like them
     grid: tuple[int, ...]  # the images' size, where names such as 28x28 give it
+    top_rows: list[list[str]]  # below any header
 
 
 def read_columns(table: TextTable) -> Columns:
@@ -55,7 +56,7 @@ def read_columns(table: TextTable) -> Columns:
     numbered, grid = _numbered(names)
     if len(numbered) < 4:
         raise _no_pixels(table)
-    return Columns(has_header, restored, names, numbered, grid)
+    return Columns(has_header, restored, names, numbered, grid, below if has_header else table.head)
 
 
 def _no_pixels(table: TextTable, problem: str = "not a table of pixels") -> UserError:

@@ -12,12 +12,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..core.memory import keep_freed_memory
-from .alignment import Pair, borders, by_ink, by_spectrum, mismatch, smoothed, unit
+from .alignment import Pair, borders, by_ink, by_spectrum, facing, mismatch, smoothed, unit
 
 # A pair's mismatch, as a share of the usual one. The loosest counts only where copies are common
 # and many of them are barely found, as then others are being missed.
 CLEAR_COPY, COPY, LIKELY_COPY = 0.02, 0.045, 0.2
 COMMON = 0.05
+PHOTO_COPY = 0.03  # at this size, photos of parts from one factory pass a looser test
 ANY_COPY, NO_COPY = 0.0002, 0.06  # mismatches that need no comparing
 LARGEST_BY_LIKELY = 16
 FEATURES, LANDMARKS, LEAF, BLOCK, MOST_ROUNDS = 40, 500, 256, 512, 10
@@ -33,11 +34,12 @@ def _in_blocks(work: Callable[[slice], Any], count: int) -> list[Any]:
 
 
 class _Search:
-    def __init__(self, smooth: np.ndarray, asking: np.ndarray) -> None:
+    def __init__(self, smooth: np.ndarray, asking: np.ndarray, are_photos: bool) -> None:
         self.smooth, self.asking, self.count = smooth, asking, len(smooth)
         self.groups = np.arange(self.count, dtype=np.int32)
         self.members: dict[int, list[int]] = {}
-        self.closest, self.threshold = np.ones(self.count), COPY
+        self.strict, self.loosest = (PHOTO_COPY,) * 2 if are_photos else (COPY, LIKELY_COPY)
+        self.closest, self.threshold = np.ones(self.count), self.strict
         self.twins = [np.empty((2, 0), int)]  # pairs that are all but the same
 
     def share(self, ratio: float) -> float:
@@ -127,10 +129,10 @@ class _Search:
             for side in (a, b):
                 np.minimum.at(self.closest, side, ratio)
             if self.share(COPY) > max(COMMON, self.share(CLEAR_COPY) + COMMON / 2):
-                self.threshold = LIKELY_COPY
+                self.threshold = self.loosest
             joined = np.zeros(len(a), bool)
             # Two images that each have a far better match are seldom copies of one another.
-            allowed = np.clip(3 * self.closest[[a, b]].max(0), COPY, self.threshold)
+            allowed = np.clip(3 * self.closest[[a, b]].max(0), self.strict, self.threshold)
             for i in (order := ratio.argsort())[(ratio < allowed)[order]]:
                 joined[i] = self._join(a[i], b[i], ratio[i])
             for side in (a, b):
@@ -139,16 +141,19 @@ class _Search:
                 return
 
 
-def find_copies(images: np.ndarray, keys: np.ndarray, *, known: int = 0) -> Pair:
+def find_copies(
+    images: np.ndarray, keys: np.ndarray, *, known: int = 0, are_photos: bool = False
+) -> Pair:
     """Each row's group, and whether it has a copy that is all but the same.
 
     With `known`, that copy must be one of so many first rows, and copies among those are not
-    looked for. The order of the rows changes nothing.
+    looked for. The order of the rows changes nothing. A photo's mirror image is a copy too.
     """
     keep_freed_memory()
     _, rows, distinct, repeats = np.unique(keys, True, True, True)
-    smooth = np.concatenate(_in_blocks(lambda s: smoothed(images[rows[s]]), len(rows)))
-    search = _Search(smooth, np.isin(np.arange(len(rows)), distinct[known:]))
+    turned = facing if are_photos else np.asarray
+    smooth = np.concatenate(_in_blocks(lambda s: turned(smoothed(images[rows[s]])), len(rows)))
+    search = _Search(smooth, np.isin(np.arange(len(rows)), distinct[known:]), are_photos)
     with threadpool_limits(1, "blas"):
         search.run(by_ink)
         reaches_the_border = np.median(np.ptp(borders(smooth), axis=1)) > 25

@@ -30,7 +30,7 @@ def _could_group(cells: np.ndarray, labels: np.ndarray) -> bool:
     return repeats and sum(in_its_largest_group.values()) <= 0.8 * len(cells)
 
 
-def group_column(file: object, train: ImageRows, expected: Expected) -> str:
+def group_column(file: object, train: ImageRows, labels: np.ndarray, expected: Expected) -> str:
     """The column asked for, or one that evidently names who or what several images come from."""
     if (expected.group or "").casefold() == "none":
         return ""
@@ -39,13 +39,12 @@ def group_column(file: object, train: ImageRows, expected: Expected) -> str:
             return name
         raise UserError(
             f"{file}: --group {expected.group} is none of its columns beside the label and "
-            f"the pixels ({', '.join(train.others) or 'it has none'}). Give one, or `none`."
+            f"the images ({', '.join(train.others) or 'it has none'}). Give one, or `none`."
         )
-    assert train.labels is not None
     counts = {
         name: len(set(cells.tolist()))
         for name, cells in train.others.items()
-        if not is_named(ROW_NUMBER_NAMES, name) and _could_group(cells, train.labels)
+        if not is_named(ROW_NUMBER_NAMES, name) and _could_group(cells, labels)
     }
     enough = [
         name for name in sorted(counts, key=counts.__getitem__) if counts[name] >= FEWEST_GROUPS

@@ -11,11 +11,12 @@ from ..core.errors import UserError
 from ..core.files import UNREADABLE, read_arrays, write_arrays
 from ..core.task import Task, digest, image_keys
 
-VERSION = 2  # of the search: what an earlier one has left in the cache is not used
+VERSION = 3  # of the search: what an earlier one has left in the cache is not used
 WORTH_KEEPING = 2_000  # rows
 # Shares of the test images that are in training by accident. CIFAR-10 and Fashion-MNIST were
 # published with near-copies of a few in every hundred.
 STRAY_SAME, STRAY_NEAR = 0.01, 0.25
+STRAY_PICTURES = 0.5  # competitions of scraped photos come with many copies across the two parts
 _found: dict[str, dict[str, np.ndarray]] = {}
 
 
@@ -33,7 +34,8 @@ def _copies(task: Task, *, with_test: bool) -> dict[str, np.ndarray]:
         if with_test:
             images = np.concatenate([images, task.test_images])
             keys = np.hstack([keys, image_keys(task.test_images)])
-        groups, same = find_copies(images, keys, known=len(task.labels) if with_test else 0)
+        known = len(task.labels) if with_test else 0
+        groups, same = find_copies(images, keys, known=known, are_photos=task.is_photographic)
         _found[name] = {"groups": groups, "same": same, "keys": keys}
         if len(keys) >= WORTH_KEEPING:
             with contextlib.suppress(UserError):
@@ -88,9 +90,12 @@ class Overlap:
     same: int  # as a training image, or all but
     near: int  # those, and the shifted, warped or re-encoded ones
     groups: np.ndarray  # of the test rows
+    are_pictures: bool = False
 
     @property
     def trains_on_test(self) -> bool:
+        if self.are_pictures:
+            return self.near > max(2, STRAY_PICTURES * self.rows)
         return self.same > max(2, STRAY_SAME * self.rows) or self.near > max(
             2, STRAY_NEAR * self.rows
         )
@@ -108,13 +113,15 @@ def overlap_of(task: Task) -> Overlap:
     is_blank_row = is_blank(task.test_images)
     is_given = np.isin(groups, found["groups"][:start]) & ~is_blank_row
     exact, near = (len(np.unique(keys[rows])) for rows in (is_given & same, is_given))
-    return Overlap(len(keys), exact, near, _joined(groups, task.test_groups, ~is_blank_row))
+    joined = _joined(groups, task.test_groups, ~is_blank_row)
+    return Overlap(len(keys), exact, near, joined, task.train_ids is not None)
 
 
 def require_honest_test(task: Task) -> None:
     if not len(task.test_ids):
         raise UserError(
-            f"{task.source}: there are no test rows. Put test.csv beside the training file."
+            f"{task.source}: there are no test rows. Put test.csv, or the test pictures, beside "
+            "the training rows."
         )
     if (overlap := overlap_of(task)).trains_on_test:
         raise UserError(

@@ -1,6 +1,7 @@
 """Which id each test row has, and which header the submission."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,12 +9,11 @@ from ..core.errors import UserError
 from ..core.progress import note
 from ..core.task import DEFAULT_HEADER
 from .columns import ID_NAMES, is_named, plain_name
-from .discovery import Files
 from .submissions import Answers
 from .tables import ImageRows
 
 
-def in_first_order(files: Files, test: ImageRows, sample: Answers | None) -> ImageRows:
+def in_first_order(file: object, test: ImageRows, sample: Answers | None) -> ImageRows:
     """Rows without ids are known by their place, which pandas' index keeps through a sort."""
     id_name = plain_name(sample.header[0]) if sample else None
     if any(is_named(ID_NAMES, name) or plain_name(name) == id_name for name in test.others):
@@ -23,35 +23,38 @@ def in_first_order(files: Files, test: ImageRows, sample: Answers | None) -> Ima
             order = (places := cells.astype(int)).argsort()
             if (np.diff(places[order]) == 1).all() and (np.diff(order) != 1).any():
                 note(
-                    f"{files.test}: its rows are out of the order of its column {name or 1}, and "
+                    f"{file}: its rows are out of the order of its column {name or 1}, and "
                     "are put back. If the file was published like this, remove that column."
                 )
                 labels = None if test.labels is None else test.labels[order]
                 others = {other: values[order] for other, values in test.others.items()}
-                return ImageRows(test.images[order], labels, others)
+                return replace(test, images=test.images[order], labels=labels, others=others)
     return test
 
 
 def submission_format(
-    files: Files, test: ImageRows, sample: Answers | None
+    file: object, test: ImageRows, sample: Answers | None
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """The header, and an id for each test row: its own, or the sample's, or its number from 1."""
     rows = len(test.images)
     named = [name for name in test.others if is_named(ID_NAMES, name)]
+    named = [next(iter(test.others))] if test.files is not None else named
     if sample is None:
         if not named:
             return DEFAULT_HEADER, np.array([str(row + 1) for row in range(rows)], str)
         ids = test.others[named[0]]
         if len(set(ids) - {""}) < rows:
             raise UserError(
-                f"{files.test}: the column {named[0]} lacks or repeats an id. Make them differ."
+                f"{file}: the column {named[0]} lacks or repeats an id. Make them differ."
             )
         return (named[0], "Label" if named[0] == "ImageId" else "label"), ids
     if len(sample.ids) != rows:
         raise UserError(
-            f"{files.test}: {rows:,} rows, but {sample.file} has {len(sample.ids):,}. "
+            f"{file}: {rows:,} rows, but {sample.file} has {len(sample.ids):,}. "
             "One of them may be cut short; download both again."
         )
+    if not sample.has_ids:
+        return sample.header, sample.ids
     # By name before by values: an index that pandas added may hold the same numbers.
     named = [n for n in test.others if plain_name(n) == plain_name(sample.header[0])] + named
     for name in [*named, *test.others]:
@@ -59,7 +62,7 @@ def submission_format(
             return sample.header, test.others[name]
     if named:
         raise UserError(
-            f"{files.test}: its column {named[0]} lacks the id "
+            f"{file}: its column {named[0]} lacks the id "
             f"{min(set(sample.ids) - set(test.others[named[0]]))} of {sample.file}. "
             "Use the files of one competition."
         )

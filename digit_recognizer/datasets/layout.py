@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import UserError
+from .cells import spread_out
 from .columns import (
     GROUP_NAMES,
     ID_NAMES,
@@ -32,6 +33,7 @@ class Expected:
     label_column: str | None = None
     group: str | None = None
     sample_labels: frozenset[str] = frozenset()
+    sample_columns: tuple[str, ...] = ()  # the sample's, beside its ids
     label_name: str = ""  # another file's name for its labels
     label_end: int | None = None  # 0 or -1: where a training file without names has its labels
     classes: frozenset[str] = frozenset()
@@ -63,10 +65,14 @@ def find_pixels(
     shape = expected.shape
     if shape is None and len(columns.grid) in (2, 3) and math.prod(columns.grid) == len(pixels):
         shape = columns.grid
-    shape = shape or (math.isqrt(len(pixels)),) * 2
+    if shape is None:
+        sides = range(math.isqrt(len(pixels)), max(math.isqrt(len(pixels)) - 3, 1), -1)
+        shape = (next((s for s in sides if _one_hot_end(columns, s * s)), sides[0]),) * 2
     wanted = math.prod(shape)
     check_image_size(file, wanted)
 
+    if one_hot := _one_hot_end(columns, wanted):
+        return [i for i in pixels if i not in one_hot], shape
     chosen = _named(file, names, expected)
     if len(pixels) > wanted:
         pixels = [i for i in pixels if i != chosen and not expected.is_group(names[i])]
@@ -86,6 +92,16 @@ def find_pixels(
     return pixels, shape
 
 
+def _one_hot_end(columns: Columns, pixels: int) -> list[int]:
+    """The spare columns at either end, if each top row has a single 1 among zeros there."""
+    spare = len(columns.numbered) - pixels
+    for end in (columns.numbered[-spare:], columns.numbered[:spare]) if spare > 1 else ():
+        rows = [[value_of(row[i]) for i in end if i < len(row)] for row in columns.top_rows]
+        if len(rows) > 2 and all(sorted(row) == [0] * (spare - 1) + [1] for row in rows):
+            return end
+    return []
+
+
 def _named(file: File, names: list[str], expected: Expected) -> int | None:
     wanted = expected.label_column
     if wanted is None or expected.chosen_end is not None:
@@ -103,7 +119,8 @@ def _sample(file: File, columns: Columns, wanted: list[int]) -> dict[int, np.nda
     """Some columns, drawn evenly from all rows: the top of a sorted file holds a single label."""
     draw = random.Random(0).randrange
     rows = {0: [columns.first_row[i] for i in wanted]}
-    with text_table(file) as table:
+    with text_table(file) as whole:
+        table = spread_out(whole)
         _, top = next(table.lines)
         lines = (line for line in table.lines if line[1] != top)
         for count, line in enumerate(lines, 0 if columns.has_header else 1):
@@ -118,7 +135,8 @@ def _sample(file: File, columns: Columns, wanted: list[int]) -> dict[int, np.nda
 def _unlike_pixels(cells: np.ndarray, neighbour: np.ndarray) -> float:
     """A share of the rows: a corner pixel is mostly background, or spread like the next one."""
     own, beside = (np.sort([value_of(cell) for cell in column]) for column in (cells, neighbour))
-    if np.mean((own > -0.5) & (own <= 255)) < 0.9:
+    lowest = -1.5 if (beside < -0.5).any() else -0.5  # pixels may run from -1 to 1
+    if np.mean((own > lowest) & (own <= 255)) < 0.9:
         return math.inf
     points = np.hstack([own, beside])
     gaps = np.searchsorted(own, points, "right") - np.searchsorted(beside, points, "right")
@@ -182,6 +200,7 @@ def find_label(
         and not is_named(ROW_NUMBER_NAMES, names[i])
         and not is_index(cells, expected.classes)
         and not expected.is_group(names[i])
+        and plain_name(names[i]) != "usage"
         and any(cells)
     ]
     if expected.chosen_end is not None and expected.is_training and unexplained:

@@ -1,4 +1,4 @@
-"""The largest input that is taken. All images are held in memory, by each worker too."""
+"""The largest input that is taken. Pixel data is held in memory, by each worker too."""
 
 from ..core.errors import UserError
 
@@ -6,6 +6,8 @@ MOST_PIXELS = 3 * 128 * 128
 MOST_BYTES = 2_000_000_000
 MOST_ROWS = 5_000_000
 MOST_CLASSES = 1_000
+MOST_PICTURES = 500_000  # in training, and in the test: each leaves a thumbnail of 3 kB in memory
+MOST_SMALL_VALUES = 4_096  # in a picture that is held in memory as it is
 LONGEST_LINE = 2_000_000  # room for the largest image in numpy.savetxt's 25 characters a value
 
 

@@ -11,16 +11,24 @@ import numpy as np
 
 from ..core.errors import UserError
 from ..core.progress import note
-from ..core.task import Task
-from .discovery import Files, find_files, is_idx
+from ..core.task import Task, strata_of
+from ..stats.metrics import metric_named
+from .album import Album, find_album
+from .discovery import Files, find_files, is_numpy
+from .forms import check_metric, form_of, key_of
 from .group_column import group_cells, group_column
 from .ids import in_first_order, submission_format
-from .idx import read_idx
-from .labels import number_classes
 from .layout import Expected
+from .picture_rows import read_album
+from .pixel_files import read_pixel_files
 from .practice import PRACTICE
-from .submissions import read_answers
-from .tables import ImageRows, read_table
+from .submissions import Answers, read_answers
+from .tables import ImageRows
+from .targets import targets_of
+
+
+def find_data(path: Path) -> Album | Files:
+    return find_album(path) or find_files(path)
 
 
 def load(
@@ -30,46 +38,100 @@ def load(
     transpose: bool = False,
     label_column: str | None = None,
     group: str | None = None,
+    metric: str | None = None,
 ) -> Task:
-    """Reads a folder, file or zip, or the practice data `"demo"` or `"mnist"`."""
+    """Reads a folder, file or archive, or the practice data `"demo"` or `"mnist"`."""
+    reading = {"shape": shape, "transpose": transpose, "label_column": label_column, "group": group}
+    metric = metric and metric_named(metric).name
     if isinstance(data, str) and data in PRACTICE:
         if shape or transpose or label_column or group not in (None, "none"):
             raise UserError(f"--data {data} is ready to use: drop the flags on how to read it.")
-        return PRACTICE[data]()
-    path = Path(data).expanduser()
-    files = find_files(path)
-    stamp = files.stamp
-    key = read_answers(files.solution) if files.solution and files.test else None
-    sample = None
-    with contextlib.nullcontext() if files.test else contextlib.suppress(UserError):
-        sample = read_answers(files.sample) if files.sample else None
-    allowed = frozenset(sample.labels.tolist() if sample else ())
-    sample = (sample or key) if files.test else None
-    name = sample.header[1] if sample else ""
-    expected = Expected(_parse_shape(shape), label_column, group, allowed, name)
-    train, test = _read_idx(files, expected) if is_idx(files.train) else _read_csv(files, expected)
+        task = PRACTICE[data]()
+    else:
+        expected = Expected(_parse_shape(shape), label_column, group)
+        path = Path(data).expanduser()
+        task = replace(_read(find_data(path), expected, transpose), source=str(path.resolve()))
+    chosen = metric_named(metric or task.metric, len(task.classes), are_tags=task.has_tags)
+    check_metric(chosen, task.classes)
+    return replace(task, metric=chosen.name, reading=json.dumps(reading | {"metric": metric}))
+
+
+def _rows(
+    files: Album | Files, expected: Expected, sample: Answers | None, transpose: bool
+) -> tuple[object, ImageRows, ImageRows]:
+    if isinstance(files, Album):
+        if expected.shape or transpose:
+            raise UserError(f"{files.place} holds pictures: drop --shape and --transpose.")
+        return read_album(files, expected, sample)
+    train, test = read_pixel_files(files, expected)
     if transpose:
         train, test = (replace(r, images=r.images.swapaxes(2, 3).copy()) for r in (train, test))
     elif files.train.name.lower().startswith("emnist"):
         note(f"{files.train}: EMNIST stores its images transposed. Add --transpose.")
+    return files.train, train, in_first_order(files.test, test, sample)
+
+
+def _label_names(rows: ImageRows) -> tuple[str, ...]:
+    """Columns without names count from 0."""
+    assert rows.labels is not None
+    return rows.label_names or tuple(map(str, range(rows.labels[:1].size)))
+
+
+def _read(files: Album | Files, expected: Expected, transpose: bool) -> Task:
+    stamp, sample = files.stamp, None
+    has_test = bool(isinstance(files, Album) or files.test or is_numpy(files.train))
+    key = read_answers(files.solution) if files.solution and has_test else None
+    with contextlib.nullcontext() if has_test else contextlib.suppress(UserError):
+        sample = read_answers(files.sample) if files.sample else None
+    if sample:
+        allowed = sample.labels.tolist() if sample.labels.ndim == 1 else sample.label_names
+        expected = replace(expected, sample_labels=frozenset(allowed))
+    if sample := (sample or key) if has_test else None:
+        names = sample.label_names
+        expected = replace(expected, sample_columns=names, label_name=names[0] * (len(names) == 1))
+    source, train, test = _rows(files, expected, sample, transpose)
 
     assert train.labels is not None
-    classes, labels = number_classes(files.train, train.labels)
-    test = in_first_order(files, test, sample)
-    header, ids = submission_format(files, test, sample)
-    answers = key.checked(classes).labels_for(ids, files.test) if key else test.labels
-    if answers is not None:
-        _check_answers(files, answers, classes)
-    reading = {"shape": shape, "transpose": transpose, "label_column": label_column, "group": group}
-    column = group_column(files.train, train, expected)
-    origin = str(path.resolve()), stamp, json.dumps(reading)
-    groups = column, group_cells(train, column), group_cells(test, column)
-    task = Task(train.images, labels, classes, test.images, ids, header, answers, *origin, *groups)
+    classes, labels = targets_of(source, train.labels, _label_names(train), expected.sample_columns)
+    sample, are_tags = sample if len(test.images) else None, labels.ndim == 2
+    header, ids = submission_format(files.test or source, test, sample)
+    answers = None
+    if key and len(ids):
+        answers = replace(key, labels=key_of(key, classes, are_tags)).labels_for(
+            ids, files.test or source
+        )
+    elif test.labels is not None:
+        own = Answers(files.test or source, ("id", *_label_names(test)), ids, test.labels)
+        answers = key_of(own, classes, are_tags)
+    if answers is not None and not are_tags:
+        _check_answers(files.solution or files.test or source, source, answers, classes)
+    column = group_column(source, train, strata_of(labels), expected)
+    form, metric = form_of(sample, classes, are_tags)
+    form_note = ""
     if len(ids) and not sample:
-        made_up = "" if header[0] in test.others else ", and the ids count the test rows from 1"
-        form = f"No sample submission was found, so the header is {','.join(header)}{made_up}."
-        task = replace(task, form_note=form)
-    return task
+        form_note = f"No sample submission was found, so the header is {','.join(header)}"
+        form_note += (
+            "." if header[0] in test.others else ", and the ids count the test rows from 1."
+        )
+    return Task(
+        train.images,
+        labels,
+        classes,
+        test.images,
+        ids,
+        header,
+        answers,
+        stamp=stamp,
+        group_by=column,
+        train_groups=group_cells(train, column),
+        test_groups=group_cells(test, column),
+        form_note=form_note,
+        metric=metric,
+        form=form if files.sample or form == "probabilities" else "",
+        train_pictures=train.pictures,
+        test_pictures=test.pictures,
+        train_ids=train.files,
+    )
 
 
 def _parse_shape(shape: str | None) -> tuple[int, ...] | None:
@@ -85,38 +147,16 @@ def _parse_shape(shape: str | None) -> tuple[int, ...] | None:
     )
 
 
-def _read_csv(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
-    train, of_test = read_table(files.train, expected)
-    return train, read_table(files.test, of_test)[0] if files.test else ImageRows(train.images[:0])
-
-
-def _read_idx(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
-    if files.train_labels is None:
-        raise UserError(f"{files.train}: its labels-idx1 file is missing. Put it beside it.")
-    train = read_idx(files.train, files.train_labels)
-    shape = train.images.shape[1:]
-    if expected.label_column or expected.shape not in (None, shape, shape[1:]):
-        raise UserError(
-            f"{files.train}: IDX files give their own shape, here {shape[1]}x{shape[2]}, and "
-            "labels. Drop --shape and --label-column."
-        )
-    test = read_idx(files.test, files.test_labels) if files.test else ImageRows(train.images[:0])
-    if test.images.shape[1:] != shape:
-        raise UserError(
-            f"{files.test}: images of {test.images.shape[2:]}, but {shape[1:]} in "
-            f"{files.train.name}. Use the files of one data set."
-        )
-    return train, test
-
-
-def _check_answers(files: Files, answers: np.ndarray, classes: tuple[str, ...]) -> None:
+def _check_answers(
+    file: object, source: object, answers: np.ndarray, classes: tuple[str, ...]
+) -> None:
     unknown = answers[~np.isin(answers, classes)]
     if not len(unknown):
         return
     problem = (
-        f"{files.solution or files.test}: {len(unknown):,} of its {len(answers):,} labels (such "
-        f"as {str(unknown[0])!r}) never occur in {files.train.name}. Spell the labels alike in "
-        "both, and check that the training file is not cut short."
+        f"{file}: {len(unknown):,} of its {len(answers):,} labels (such "
+        f"as {str(unknown[0])!r}) never occur in {Path(str(source)).name}. Spell the labels "
+        "alike in both, and check that the training file is not cut short."
     )
     if 2 * len(unknown) > len(answers):
         raise UserError(problem)

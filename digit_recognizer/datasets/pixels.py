@@ -17,7 +17,7 @@ from ..core.progress import note
 from .columns import Columns
 from .labels import one_spelling
 from .layout import check_projected_size
-from .text import Line, TextTable, split
+from .text import Line, TextTable, split, value_of
 
 VALUES_A_BLOCK = 200_000
 THREADS = 2  # pandas lets go of the interpreter as it parses
@@ -35,10 +35,13 @@ def read_rows(table: TextTable, columns: Columns, pixel_columns: list[int]) -> R
     other_columns = sorted(set(range(table.width)) - set(pixel_columns))
     content, texts, peaks, line_numbers = bytearray(), [], [], []
     lines, pending = _image_lines(table, columns), deque[Future]()
+    is_signed = _runs_from_minus_one(columns, pixel_columns)
 
     def parse(block: list[Line]) -> tuple[np.ndarray, np.ndarray, list[list[str]]]:
         with np.errstate(over="ignore"):  # what is too large is named next
             values, others = _parse(table, block, pixel_columns, other_columns)
+        if is_signed:
+            values = np.where(values > 1 + ROUNDING, np.nan, (values + 1) / 2)
         _check_range(table, columns, block, values, pixel_columns)
         # Each image within 0 to 1 is stretched; _settle_scale then judges the whole file.
         values[(peak := values.max(1)) <= 1 + ROUNDING] *= 255
@@ -68,6 +71,15 @@ def read_rows(table: TextTable, columns: Columns, pixel_columns: list[int]) -> R
     _settle_scale(table, pixels, np.hstack(peaks), line_numbers)
     others = zip(other_columns, zip(*texts, strict=True), strict=True)
     return Rows(pixels, {i: one_spelling(cells) for i, cells in others}, line_numbers)
+
+
+def _runs_from_minus_one(columns: Columns, pixels: list[int]) -> bool:
+    """By the top rows. Standardised pixels are negative too, but go past 1."""
+    rows = [row for row in columns.top_rows if len(row) > max(pixels)]
+    signed = [row for row in rows if any(row[i].startswith("-") for i in pixels)]
+    values = np.array([[value_of(row[i]) for i in pixels] for row in signed])
+    is_signed = 2 * len(signed) > len(rows) and not (np.abs(values) > 1 + ROUNDING).any()
+    return is_signed and bool((values < -0.5).any())
 
 
 def _image_lines(table: TextTable, columns: Columns) -> Iterator[Line]:
@@ -144,7 +156,7 @@ def _check_range(
         f"{table.file}, line {block[row][0]}, column "
         f"{columns.names[position] if columns.has_header else position + 1}: "
         f"{repr(cell[:24]) if cell else 'an empty cell'} is no pixel value. "
-        f"Pixels are numbers from 0 to 255, or from 0 to 1; {fix}."
+        f"Pixels are numbers from 0 to 255, from 0 to 1 or from -1 to 1; {fix}."
     )
 
 

@@ -5,27 +5,48 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..core.errors import UserError
-from .columns import read_columns
+from ..core.pictures import Pictures
+from .cells import spread_out
+from .columns import LABEL_NAMES, Columns, is_named, read_columns
 from .labels import check_labels
 from .layout import Expected, find_label, find_pixels
 from .pixels import read_rows
+from .targets import is_binary, ones, tags_in
 from .text import File, text_table
 
 
 @dataclass(frozen=True)
 class ImageRows:
     images: np.ndarray  # uint8, N×C×H×W
-    labels: np.ndarray | None = None  # text
+    labels: np.ndarray | None = None  # text; rows × columns, where each class has its own
     others: dict[str, np.ndarray] = field(default_factory=dict)  # the other columns, by name
+    label_names: tuple[str, ...] = ()  # of the labels' columns, if they have any
+    pictures: Pictures | None = None  # of which `images` are the thumbnails
+    files: np.ndarray | None = None  # the ids of pictures
 
 
-def read_table(file: File, expected: Expected) -> tuple[ImageRows, Expected]:
-    """The rows, and what they lead one to expect of the test file that goes with them."""
-    with text_table(file) as table:
+def read_table(
+    file: File, expected: Expected, *, is_bare: bool = False
+) -> tuple[ImageRows, Expected]:
+    """The rows, and what they lead one to expect of the test file that goes with them.
+
+    The labels of a bare one are in another file.
+    """
+    with text_table(file) as whole:
+        table = spread_out(whole)
         columns = read_columns(table)
         pixel_columns, shape = find_pixels(file, columns, expected)
         rows = read_rows(table, columns, pixel_columns)
     images = channels_first(rows.pixels.reshape(-1, *shape))
+    in_columns = _label_columns(columns, rows.others, expected)
+    if is_bare or in_columns:
+        others = {columns.names[i]: c for i, c in rows.others.items() if i not in in_columns}
+        of_test = replace(expected, shape=shape, classes=frozenset("?"))
+        if is_bare:
+            return ImageRows(images, None, others), of_test
+        names = tuple(columns.names[i] for i in in_columns if i not in columns.numbered)
+        marks = np.stack([rows.others[i] for i in in_columns], 1)
+        return ImageRows(images, marks, others, names), of_test
     label = find_label(file, columns, rows.others, expected)
     others = {columns.names[i]: cells for i, cells in rows.others.items() if i != label}
 
@@ -38,13 +59,31 @@ def read_table(file: File, expected: Expected) -> tuple[ImageRows, Expected]:
     if label is None or (not expected.is_training and len(set(rows.others[label])) == 1):
         return ImageRows(images, None, others), expected
     labels = rows.others[label]
-    check_labels(file, labels.tolist(), rows.line_numbers, expected.classes, expected.sample_labels)
+    if not tags_in(labels, expected.sample_columns):
+        check_labels(
+            file, labels.tolist(), rows.line_numbers, expected.classes, expected.sample_labels
+        )
     end = (0 if label < pixel_columns[0] else -1) if label in columns.numbered else None
     classes = frozenset(labels.tolist())
     of_test = replace(expected, shape=shape, label_name=columns.names[label], label_end=end)
     return ImageRows(images, labels, others), replace(
         of_test, classes=classes, sample_labels=frozenset()
     )
+
+
+def _label_columns(
+    columns: Columns, others: dict[int, np.ndarray], expected: Expected
+) -> list[int]:
+    """Those of a table that has a column of 0 and 1 for each class, and no other label."""
+    names = [columns.names[i] for i in others]
+    if expected.label_column or any(is_named(LABEL_NAMES, name) for name in names):
+        return []
+    binary = [i for i, cells in others.items() if is_binary(cells)]
+    named = [i for i in binary if columns.names[i] in expected.sample_columns]
+    if len(named) > 1:
+        return named
+    is_one_hot = len(binary) > 1 and (ones(np.stack([others[i] for i in binary])).sum(0) == 1).all()
+    return binary if is_one_hot else []
 
 
 def channels_first(images: np.ndarray) -> np.ndarray:

@@ -38,6 +38,15 @@ def size_and_version(file: File) -> tuple[int, int]:
     return entry.file_size, entry.CRC
 
 
+def stand_in(start: bytes) -> str:
+    """What a download left in place of the data, judging by its first bytes; or nothing."""
+    if start.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer, not the data itself. Run `git lfs pull` in its repository."
+    if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|\?xml|!--)", start, re.I):
+        return "a web page, not the data. Download it again, logged in and from a direct link."
+    return ""
+
+
 @contextmanager
 def opened(file: File) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
     """The unpacked bytes, and the share of the file read so far. Failures name the file."""
@@ -45,6 +54,11 @@ def opened(file: File) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
     try:
         with file.open("rb") as stored, unpack(stored) as stream:
             size, _ = size_and_version(file)
+            start = stored.peek(200)  # type: ignore[attr-defined]
+            if stream is stored and start.startswith(b"\x1f\x8b"):
+                raise UserError(f"{file}: still packed, but its name has lost the .gz. Add it.")
+            if what := stand_in(start):
+                raise UserError(f"{file}: {what}")
             yield stream, lambda: stored.tell() / size
     except UnicodeDecodeError as error:
         raise UserError(f"{file}: this is not UTF-8 text. Save the table as CSV UTF-8.") from error
@@ -144,7 +158,7 @@ class TextTable:
 
 
 @contextmanager
-def text_table(file: File) -> Iterator[TextTable]:
+def text_table(file: File, fewest_columns: int = 2) -> Iterator[TextTable]:
     with opened(file) as (stream, share_read), io.TextIOWrapper(stream, "utf-8-sig") as text:
         lines = _lines(file, text)
         top = list(islice(lines, 30))
@@ -152,7 +166,7 @@ def text_table(file: File) -> Iterator[TextTable]:
             raise UserError(f"{file}: the file is empty. Download or save it again.")
         # numpy.savetxt writes its header as a comment.
         top = [(number, re.sub(r"^# (?![,;\d])", "", line)) for number, line in top]
-        separator, rows = _separate(file, [line for _, line in top])
+        separator, rows = _separate(file, [line for _, line in top], fewest_columns)
         first = _first_row(rows)
         head = rows[first:]
         width = _usual(map(_filled_width, head))
@@ -188,7 +202,7 @@ def _filled_width(cells: list[str]) -> int:
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
 
 
-def _separate(file: File, lines: list[str]) -> tuple[str, list[list[str]]]:
+def _separate(file: File, lines: list[str], fewest: int) -> tuple[str, list[list[str]]]:
     rows = {separator: [split(line, separator) for line in lines] for separator in ";\t|,"}
     widths = {separator: _usual(map(len, cells)) for separator, cells in rows.items()}
     # Decimal commas cut a line as often as its separator does, so commas come last.
@@ -196,6 +210,8 @@ def _separate(file: File, lines: list[str]) -> tuple[str, list[list[str]]]:
         if width > 1 and 2 * width > max(widths.values()):
             return separator, rows[separator]
     spaced = [split(line, " ") for line in lines]
+    if fewest == 1 and (len(spaced[0]) == 1 or len(set(map(len, spaced))) > 1):
+        return ",", rows[","]  # one column, whose labels may hold spaces
     if _usual(map(len, spaced)) < 2:
         raise UserError(
             f"{file}: not a table of several columns; it starts {lines[0].strip()[:40]!r}. "

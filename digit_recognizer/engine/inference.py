@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from ..core.errors import UserError
+from ..core.pictures import Images
 from ..core.plan import MemberId
 from ..core.progress import Advance, progress, unwatched
 from ..core.task import Task
@@ -17,7 +19,8 @@ from ..learners.own_model import ModelSource, OwnModel
 from ..store.members import Sealed
 from ..store.run import Run
 from .device import choose_device
-from .workers import choose_jobs, run_tasks
+from .encoding import Encoder
+from .workers import choose_jobs, run_heads, run_tasks
 
 _Source = tuple[Run, MemberId]
 PROBED_ROWS = 64
@@ -26,7 +29,7 @@ PROBED_ROWS = 64
 def _predict(
     learner: Learner,
     weights: Weights,
-    images: np.ndarray,
+    images: Any,
     tta: bool,
     plain: np.ndarray | None,
     advance: Advance,
@@ -53,11 +56,12 @@ def repeats_the_run(run: Run, learner: Learner) -> bool:
     """Whether a user's network, given a member's weights, makes that member's predictions."""
     for member in run.plan.members:
         if (trained := run.file(member).read_member()) and (weights := run.weights(member)):
-            images, stored = run.task.train_images[run.folds == member.fold], trained.oof
+            images, stored = run.task.train_source[run.folds == member.fold], trained.oof
             if not len(images):
-                images, stored = run.task.test_images, trained.test
+                images, stored = run.task.test_source, trained.test
             try:
-                again = _predict(learner, weights, images[:PROBED_ROWS], False, None, unwatched)
+                probed = Encoder(learner).inputs(images[:PROBED_ROWS])
+                again = _predict(learner, weights, probed, False, None, unwatched)
                 gap = np.abs(again - stored[:PROBED_ROWS]).max()
             except (RuntimeError, ValueError):  # the weights do not fit it, or there are no rows
                 return False
@@ -72,8 +76,8 @@ class Predictor:
     device: str = "auto"
     jobs: int | None = None
 
-    def probabilities(self, images: np.ndarray, *, tta: bool = False) -> np.ndarray:
-        """All members' average for uint8 images of the run's shape."""
+    def probabilities(self, images: Images, *, tta: bool = False) -> np.ndarray:
+        """All members' average for uint8 images of the run's shape, or for photos like its own."""
         return self._average(dict(self._compute(dict.fromkeys(self._members), images, tta)))
 
     def test_probabilities(self, task: Task | None = None, *, tta: bool = False) -> np.ndarray:
@@ -81,7 +85,7 @@ class Predictor:
         task = task or self.run.task
         found = {source: self._kept(source, task, tta) for source in self._members}
         lacking = {s: self._kept(s, task, False) for s, test in found.items() if test is None}
-        for source, test in self._compute(lacking, task.test_images, tta):
+        for source, test in self._compute(lacking, task.test_source, tta):
             found[source] = test
             with contextlib.suppress(UserError):  # a read-only run still predicts
                 self._file(source, task, tta).write({"test": test})
@@ -96,7 +100,7 @@ class Predictor:
         return source[0].file(source[1], images + (".tta" if tta else ""))
 
     def _kept(self, source: _Source, task: Task, tta: bool) -> np.ndarray | None:
-        if not tta and _has_seen(*source, task):
+        if (not tta or source[0].plan.recipe.tta == "none") and _has_seen(*source, task):
             return source[0].members[source[1]].test
         found = self._file(source, task, tta).read()
         return found[0]["test"] if found else None
@@ -110,7 +114,7 @@ class Predictor:
 
     def _learner(self, run: Run, device: str) -> Learner:
         recipe = run.plan.recipe
-        learner = partial(Learner, recipe, self.run.task.shape, len(run.classes), device=device)
+        learner = partial(Learner.on, self.run.task, recipe, device=device)
         if not recipe.model:
             return learner()
         given = list(map(OwnModel.find, self.models or self.run.models))
@@ -128,19 +132,23 @@ class Predictor:
         )
 
     def _compute(
-        self, plain: Mapping[_Source, np.ndarray | None], images: np.ndarray, tta: bool
+        self, plain: Mapping[_Source, np.ndarray | None], images: Images, tta: bool
     ) -> Iterator[tuple[_Source, np.ndarray]]:
         """For each member in `plain`, which has its probabilities without TTA where known."""
         if not plain:
             return
-        device, tasks, work = choose_device(self.device), [], 0
+        device, work = choose_device(self.device), 0
         learners = {run: self._learner(run, device) for run in {run for run, _ in plain}}
-        for (run, member), known in plain.items():
-            weights = _weights(run, member)
-            tasks.append(
-                ((run, member), partial(_predict, learners[run], weights, images, tta, known))
-            )
+        inputs = {r: Encoder(own, self.jobs).inputs(images, tta=tta) for r, own in learners.items()}
+        for (run, _), known in plain.items():
             work += len(images) * ((run.plan.recipe.tta_passes if tta else 1) - (known is not None))
-        jobs = choose_jobs(self.jobs, device, len(tasks), work, images.nbytes)
+        tasks = (
+            ((run, m), partial(_predict, learners[run], _weights(run, m), inputs[run], tta, known))
+            for (run, m), known in plain.items()
+        )
+        jobs = choose_jobs(self.jobs, device, [*learners.values()], len(plain), work, len(images))
         with progress(f"Predicting{' with TTA' * tta}", work) as advance:
-            yield from run_tasks(tasks, jobs, advance)
+            if all(run.plan.recipe.is_frozen for run in learners):
+                yield from run_heads(tasks, jobs, advance, len(images))
+            else:
+                yield from run_tasks(tasks, jobs, advance)

@@ -3,7 +3,8 @@
 import contextlib
 import statistics
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ..core.plan import Plan
 from ..core.progress import Advance, unwatched
 from ..core.recipe import Recipe
 from ..core.split import TENTH, Split, deal
-from ..core.task import Task
+from ..core.task import Task, strata_of
 from ..learners import Rows, Weights
 from ..learners.learner import Learner
 
@@ -38,13 +39,14 @@ class Share:
             return cls(train, held_out, held_out)
         if plan.kind == "all-rows" or not plan.recipe.validates:
             return cls(train, train[:0], held_out)
-        inner = deal(split.keys[train], labels[train], split.groups[train], TENTH)
+        inner = deal(split.keys[train], strata_of(labels[train]), split.groups[train], TENTH)
         return cls(train[inner != 0], train[inner == 0], held_out)
 
     def work(self, recipe: Recipe, test_rows: int) -> tuple[int, int]:
         """How many images are trained on, and how many predicted."""
         rows, epochs = len(self.train), recipe.epochs_for(len(self.train))
         trained = epochs * recipe.steps_an_epoch(rows) * min(recipe.batch_size, rows)
+        trained = rows if recipe.is_frozen else trained
         return trained, recipe.tta_passes * len(self.held_out) + test_rows
 
     def checks(self, recipe: Recipe) -> int:
@@ -70,16 +72,15 @@ class Job:
     seed: int
     train: Rows
     watch: Rows | None
-    held_out: np.ndarray
-    test: np.ndarray
+    held_out: Any
+    test: Any
 
     @classmethod
-    def of(cls, learner: Learner, seed: int, share: Share, task: Task) -> "Job":
-        train, watch = ((task.train_images[r], task.labels[r]) for r in (share.train, share.watch))
-        held_out = task.train_images[share.held_out]
-        return cls(
-            learner, seed, train, watch if len(share.watch) else None, held_out, task.test_images
-        )
+    def of(cls, learner: Learner, seed: int, share: Share, rows: Rows, test: Any) -> "Job":
+        images, labels = rows
+        train, watch = ((images[r], labels[r]) for r in (share.train, share.watch))
+        held_out = images[share.held_out]
+        return cls(learner, seed, train, watch if len(share.watch) else None, held_out, test)
 
     def run(self, advance: Advance) -> Outcome:
         """Divergence is returned, so that it does not stop the other runs of a sweep."""
@@ -106,11 +107,17 @@ class Job:
             if len(ticks) > 5 and ticks[-1] - ticks[0] > seconds:
                 raise TimeoutError
 
+        if self.learner.recipe.is_frozen:  # it has no steps, and takes seconds
+            start = time.perf_counter()
+            self.run(unwatched)
+            seconds = time.perf_counter() - start
+            return Pace(seconds / len(self.train[1]), 0, seconds)
+        few = 16 if self.learner.recipe.backbone else 256
         with self.learner.seeded():
             with contextlib.suppress(TimeoutError):
                 self.learner.fit(self.train, None, self.seed, tick)
-            model, sample = self.learner.restore(), self.train[0][:4096]
-            model.predict(sample[:256])  # the first batches choose their kernels
+            model, sample = self.learner.restore(), self.train[0][: 16 * few]
+            model.predict(sample[:few])  # the first batches choose their kernels
             before = time.perf_counter()
             model.predict(sample)
             end = time.perf_counter()
@@ -122,4 +129,5 @@ class Job:
 def run_on_a_node(learner: Learner, seed: int, share: Share, task: Task) -> Outcome:
     """A cluster gets the data once, so each job's rows are cut out on its node."""
     # Ray's shared memory is read-only, which torch does not support.
-    return replace(Job.of(learner, seed, share, task), test=task.test_images.copy()).run(unwatched)
+    rows = task.train_images, task.labels
+    return Job.of(learner, seed, share, rows, task.test_images.copy()).run(unwatched)

@@ -13,7 +13,7 @@ from ..core.errors import UserError
 from ..core.plan import MemberId, Plan
 from ..core.progress import note
 from ..core.split import Split, deal
-from ..core.task import Task
+from ..core.task import Task, strata_of
 from ..datasets.grouping import groups_of
 from ..learners.learner import Learner
 from ..learners.own_model import OwnModel
@@ -64,7 +64,7 @@ class Placer:
                 f"rows, or fewer --folds{', or --group none' if task.group_by else ''}."
             )
         earlier = stored_folds(task, plan.folds) if plan.kind == "cv" else None
-        folds = deal(task.train_keys, task.labels, groups, plan.dealt, earlier)
+        folds = deal(task.train_keys, strata_of(task.labels), groups, plan.dealt, earlier)
         return Split(plan.holding_out(folds), groups, task.train_keys)
 
     def folder(self, plan: Plan, name: str | None, *, is_one_of_many: bool) -> Path:
@@ -92,10 +92,13 @@ class Placer:
         require_no_orphans(folder, "." if plan.parts else "**")
         run = Run(folder) if (folder / "run.json").exists() else None
         if run and (differing := self._differences(plan, run)):
-            hint = " For its own groups, give --group " + (run.group_by or "none") + "."
+            hint = f" For its own groups, give --group {run.group_by or 'none'}."
+            hint = hint if differing == ["groups"] else ""
+            if "backbone" in differing and not run.plan.recipe.backbone:
+                hint = " To go on with it, add --set backbone=none."
             raise UserError(
                 f"{folder} already holds another run (it differs in: {', '.join(differing)}). "
-                f"Give another --run, or leave --run out.{hint if differing == ['groups'] else ''}"
+                f"Give another --run, or leave --run out.{hint}"
             )
         parts = [self._place(part, folder / "parts" / str(i)) for i, part in enumerate(plan.parts)]
         plan = replace(self._as_begun(plan, run), parts=tuple(part.plan for part in parts))
@@ -108,7 +111,7 @@ class Placer:
         kept = {name: getattr(run.plan.recipe, name) for name in LATER_SETTINGS - self.asked}
         own = self.models.get(plan.recipe.model)
         if own and own.earlier_identity == run.plan.recipe.model:
-            learner = Learner(run.plan.recipe, self.task.shape, len(self.task.classes), own)
+            learner = Learner.on(self.task, run.plan.recipe, own)
             is_untried = run.missing() == run.plan.members or run.plan.kind == "all-rows"
             if is_untried or repeats_the_run(run, learner):
                 kept["model"] = own.earlier_identity

@@ -1,12 +1,13 @@
 """Running tasks in this process, or side by side in worker processes."""
 
 import contextlib
+import math
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
@@ -17,6 +18,7 @@ import psutil
 
 from ..core.errors import UserError
 from ..core.progress import Advance
+from ..learners.learner import Learner
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -25,6 +27,8 @@ CGROUP = Path("/sys/fs/cgroup")
 WORKER_BYTES = 700_000_000  # torch and a small network, before any data
 # Starting a worker takes about as long as this many forward passes, so less work stays here.
 WORTH_A_WORKER = 200_000
+MOST_ROWS_SIDE_BY_SIDE = 20_000  # for heads; with more, memory allows one, which fills the cores
+TUNED_COST, TUNED_BYTES = 100, 800_000_000  # of a backbone, beside such a network
 
 
 def _free_memory() -> int:
@@ -36,16 +40,32 @@ def _free_memory() -> int:
     return free
 
 
-def choose_jobs(requested: int | None, device: str, tasks: int, work: int, data_bytes: int) -> int:
+def cores() -> int:
+    """loky's count respects a container's CPU quota and the process's affinity."""
+    import loky
+
+    return loky.cpu_count(only_physical_cores=True)
+
+
+def choose_jobs(
+    requested: int | None,
+    device: str,
+    learners: Sequence[Learner],
+    tasks: int,
+    work: int,
+    rows: int,
+) -> int:
+    if all(learner.recipe.is_frozen for learner in learners):
+        return 1 if rows > MOST_ROWS_SIDE_BY_SIDE else min(requested or min(cores(), 4), tasks) or 1
+    data_bytes = max(rows * math.prod(learner.shape) for learner in learners)
+    if any(learner.recipe.tune for learner in learners):
+        work, data_bytes = work * TUNED_COST, TUNED_BYTES // 4
     if requested is not None:
         return max(1, min(requested, tasks))
     if device != "cpu" or work < WORTH_A_WORKER:
         return 1
-    import loky
-
     fitting = _free_memory() // (WORKER_BYTES + 4 * data_bytes)
-    # loky's count respects a container's CPU quota and the process's affinity.
-    return max(1, min(tasks, loky.cpu_count(only_physical_cores=True), fitting))
+    return max(1, min(tasks, cores(), fitting))
 
 
 def run_tasks(
@@ -90,6 +110,22 @@ def run_tasks(
         pool.shutdown(kill_workers=True)
         for end in (progress, progress_sender, lifeline, lifeline_holder):
             end.close()
+
+
+def run_heads(
+    tasks: Iterable[tuple[Key, Callable[[Advance], Result]]], jobs: int, advance: Advance, rows: int
+) -> Generator[tuple[Key, Result], None, None]:
+    """In threads, as heads on frozen features take less time than a worker takes to start."""
+    import scipy.linalg  # noqa: F401 (its own copy of BLAS must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
+
+    waiting = iter(tasks)
+    with (
+        threadpool_limits(None if rows > MOST_ROWS_SIDE_BY_SIDE else 1, "blas"),
+        ThreadPoolExecutor(jobs) as pool,
+    ):
+        while running := [(key, pool.submit(task, advance)) for key, task in islice(waiting, jobs)]:
+            yield from ((key, future.result()) for key, future in running)
 
 
 @contextlib.contextmanager

@@ -1,25 +1,15 @@
-"""Users' picture files, opened as a viewer would show them."""
+"""Which pictures a user means."""
 
 import os
-import struct
-import warnings
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
-
 from ..core.errors import UserError
+from ..datasets.picture_file import SUFFIXES
 
-MOST_PICTURE_PIXELS = 120_000_000
 MOST_PICTURES = 10_000
 LONGEST_SIDE = 2_000  # a ballpoint line is still two pixels wide on a whole A4 sheet
-
-_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
-_SUFFIXES |= {".pbm", ".pgm", ".ppm", ".avif", ".heic", ".heif"}
-_DAMAGED = (OSError, ValueError, SyntaxError, EOFError, struct.error)
 
 
 def picture_files(paths: Iterable[str | Path]) -> list[Path]:
@@ -29,7 +19,7 @@ def picture_files(paths: Iterable[str | Path]) -> list[Path]:
         inside = (
             file
             for file in (path.rglob("*") if os.path.isdir(path) else ())  # noqa: PTH112 never raises
-            if file.suffix.lower() in _SUFFIXES
+            if file.suffix.lower() in SUFFIXES
             and not any(part.startswith(".") for part in file.relative_to(path).parts)
         )
         found = islice(inside, MOST_PICTURES + 1)
@@ -40,70 +30,3 @@ def picture_files(paths: Iterable[str | Path]) -> list[Path]:
                 "one call. Give fewer at a time."
             )
     return files
-
-
-def open_picture(path: Path) -> Image.Image:
-    """Upright, opaque, in mode L or RGB, and no larger than is of use."""
-    Image.init()
-    try:
-        if path.is_dir():
-            raise UserError(f"{path}: this folder holds no pictures. Give one with PNG or JPEG.")
-        # Pillow warns of odd metadata, and of sizes that the limit here allows.
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file,
-        ):
-            if file.width * file.height > MOST_PICTURE_PIXELS:
-                raise Image.DecompressionBombError
-            shrink = max(1, max(file.size) // LONGEST_SIDE)
-            file.draft(None, (max(1, file.width // shrink), max(1, file.height // shrink)))
-            picture = _opaque(_eight_bit(ImageOps.exif_transpose(file) or file))
-            return picture.reduce(max(1, max(picture.size) // LONGEST_SIDE))
-    except Image.DecompressionBombError:
-        raise UserError(
-            f"{path}: larger than the limit of {MOST_PICTURE_PIXELS // 10**6} megapixels. "
-            "Crop it or scale it down."
-        ) from None
-    except UnidentifiedImageError:
-        raise UserError(f"{path}: {_why_unknown(path)}") from None
-    except _DAMAGED as error:
-        if reason := getattr(error, "strerror", None):
-            raise UserError(f"{path}: cannot be read ({reason}). Check the path.") from None
-        raise UserError(f"{path}: damaged or cut short ({error}). Copy or save it again.") from None
-
-
-def _why_unknown(path: Path) -> str:
-    start = b""
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(12)
-    if start[4:] in (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1"):
-        return (
-            "a HEIC photo, which Pillow cannot read. Export it as JPEG, or on an iPhone choose "
-            "Settings > Camera > Formats > Most Compatible."
-        )
-    if path.suffix.lower() == ".csv":
-        return "a table, not a picture. Rows of pixels are predicted as the test file of --data."
-    return "not a picture in a known format. Save it as PNG or JPEG."
-
-
-def _eight_bit(picture: Image.Image) -> Image.Image:
-    if not picture.mode.startswith(("I", "F")):
-        return picture
-    # Pillow would clip these at 255. They seldom say their range, so it is read off the values.
-    values = np.nan_to_num(np.asarray(picture, np.float32), posinf=0).clip(0)
-    peak = float(values.max())
-    white = next((level for level in (1, 255, 4095, 65535) if peak <= level), peak)
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
-
-
-def _opaque(picture: Image.Image) -> Image.Image:
-    if not picture.has_transparency_data:
-        return picture.convert("L" if picture.mode in ("1", "L") else "RGB")
-    picture = picture.convert("RGBA")
-    alpha = picture.getchannel("A")
-    # White ink needs black behind it.
-    is_light = alpha.getbbox() and ImageStat.Stat(picture.convert("L"), alpha).mean[0] > 160
-    backdrop = Image.new("RGB", picture.size, "black" if is_light else "white")
-    backdrop.paste(picture, mask=alpha)
-    return backdrop

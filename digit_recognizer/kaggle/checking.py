@@ -9,11 +9,12 @@ from ..analysis.current import current_task
 from ..core.errors import UserError
 from ..core.progress import note
 from ..core.task import Task
+from ..datasets.forms import check_submission, metric_of
 from ..datasets.grouping import overlap_of
 from ..datasets.loading import load
 from ..datasets.practice import PRACTICE
-from ..datasets.submissions import check_submission, read_answers
-from ..stats.accuracy import Accuracy
+from ..datasets.submissions import read_answers
+from ..stats.metrics import Scored
 from ..store.run import Run
 from ..store.workspace import all_runs, open_run
 from . import checked_slug
@@ -33,7 +34,8 @@ class Entry:
     rows: int
     run: Run | None  # the run that wrote it, and its copy there
     kept: Path | None
-    oof: Accuracy | None
+    oof: Scored | None
+    metric: str
 
     @property
     def digest(self) -> str:
@@ -61,15 +63,25 @@ def check(
         data = load(DATA)
         note_origin(data)
     _require_fair(file, data, "it answers")
-    check_submission(answers.checked(data.classes), data)
+    metric = metric_of(data)
+    check_submission(answers, data, None if maker else metric)  # a run's own were checked
 
     source = origin(data) or (origin(maker.task) if maker else None)
     slug = checked_slug(slug or source)
     if source and source.lower() != slug.lower():
         note(f"The data came from {source}; submitting to {slug}, as asked.")
     has_oof = maker and maker.plan.kind == "cv" and not maker.missing()
-    oof = maker.oof_accuracy if maker and has_oof else None
-    return Entry(file, slug, content, len(answers.ids), maker, kept, oof)
+    oof = maker.oof_score if maker and has_oof else None
+    return Entry(
+        file,
+        slug,
+        content,
+        len(answers.ids),
+        maker,
+        kept,
+        oof,
+        maker.metric_name if maker else metric.name,
+    )
 
 
 def _rows(content: bytes) -> set[bytes]:

@@ -32,7 +32,7 @@ class Score(Result):
 
     @property
     def interval(self) -> Interval | None:
-        if self.value is None or not 0 <= self.value <= 1:
+        if self.value is None or self.entry.metric != "accuracy" or not 0 <= self.value <= 1:
             return None
         return Accuracy(round(self.value * self.rows), self.rows).interval
 

@@ -28,6 +28,8 @@ def affine(recipe: Augmentation, amounts: Tensor, aspect: float = 1.0) -> Tensor
 
 def tta_warps(recipe: Augmentation, height: int, width: int) -> Tensor:
     """The passes besides the plain one. They are fixed, so an image always gets one answer."""
+    if recipe.tta in ("mirror", "none"):
+        return torch.tensor([[[-1.0, 0, 0], [0, 1, 0]]])[: int(recipe.tta == "mirror")]
     if recipe.tta == "shifts":
         steps = [(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
         return torch.tensor([[[1, 0, 2 * x / width], [0, 1, 2 * y / height]] for x, y in steps])

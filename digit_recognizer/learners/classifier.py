@@ -15,6 +15,16 @@ from .numpy_engine import NumpyEngine
 from .own_model import OwnModel
 
 
+def loss_of(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    if labels.ndim == 1:
+        return F.cross_entropy(logits, labels, label_smoothing=smoothing)
+    return F.binary_cross_entropy_with_logits(logits, labels * (1 - smoothing) + smoothing / 2)
+
+
+def probabilities_of(logits: Tensor, are_tags: bool) -> Tensor:
+    return logits.sigmoid() if are_tags else logits.softmax(1)
+
+
 class Classifier(nn.Module):
     background: Tensor
     mean: Tensor
@@ -22,10 +32,15 @@ class Classifier(nn.Module):
     view: Tensor
 
     def __init__(
-        self, recipe: Recipe, shape: tuple[int, ...], classes: int, model: OwnModel | None = None
+        self,
+        recipe: Recipe,
+        shape: tuple[int, ...],
+        classes: int,
+        model: OwnModel | None = None,
+        are_tags: bool = False,
     ) -> None:
         super().__init__()
-        self.recipe, self.classes = recipe, classes
+        self.recipe, self.classes, self.are_tags = recipe, classes, are_tags
         self.size = (recipe.size, recipe.size) if recipe.size else shape[1:]
         seen = (shape[0], *self.size)
         self.network = model.build(seen, classes) if model else build_network(recipe, seen, classes)
@@ -47,6 +62,13 @@ class Classifier(nn.Module):
             self.layout = torch.channels_last
             self.network.to(memory_format=self.layout)
         return self.to(device)
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
+    def on_device(self, images: np.ndarray) -> Tensor:
+        return torch.from_numpy(images).to(self.device)
 
     def adapt_to(self, images: np.ndarray) -> None:
         """Takes the normalisation and the crop from the training images, and from no others."""
@@ -102,20 +124,20 @@ class Classifier(nn.Module):
             deviation = deviation * self.deviation / 255
         return torch.div(seen - mean, deviation, out=inputs)
 
-    def backpropagate(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits and loss for a random augmentation of each image. Leaves the gradients."""
-        inputs, smoothing = self._standardised(self.augmented(images)), self.recipe.label_smoothing
+    def backpropagate(self, images: Tensor, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and loss for a random augmentation of these rows. Leaves the gradients."""
+        inputs = self._standardised(self.augmented(images[rows]))
+        smoothing = self.recipe.label_smoothing
         if isinstance(self.network, NumpyEngine):
             return self.network.backpropagate(inputs, labels, smoothing)
         logits = self.network(inputs)
-        loss = F.cross_entropy(logits, labels, label_smoothing=smoothing)
+        loss = loss_of(logits, labels, smoothing)
         loss.backward()
         return logits.detach(), loss.detach()
 
     def _inputs(self, images: Tensor, warp: Tensor | None = None) -> Tensor:
-        device = self.mean.device
-        warp = (torch.eye(2, 3) if warp is None else warp).to(device)
-        seen = resample(self._foreground(images.to(device)), warp, self.size, self.view)
+        warp = (torch.eye(2, 3) if warp is None else warp).to(self.device)
+        seen = resample(self._foreground(images.to(self.device)), warp, self.size, self.view)
         return self._standardised(seen + self.background)
 
     @torch.no_grad()
@@ -146,7 +168,7 @@ class Classifier(nn.Module):
         outputs = []
         with torch.inference_mode():
             for batch in batches if len(images) else ():
-                outputs.append(network(self._inputs(batch, warp)).softmax(1))
+                outputs.append(probabilities_of(network(self._inputs(batch, warp)), self.are_tags))
                 on_batch(len(batch))
         return torch.cat(outputs or [torch.empty(0, self.classes)]).cpu().numpy()
 

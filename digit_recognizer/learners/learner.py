@@ -1,43 +1,62 @@
 """The one way in to every kind of model. torch is imported only once one is built."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from ..core.errors import UserError
 from ..core.history import Epoch
 from ..core.progress import Advance, unwatched
 from ..core.recipe import Recipe
+from ..core.task import Task
 from . import Rows, Weights
+from .head import Head
 from .own_model import OwnModel
 
 if TYPE_CHECKING:
     from .classifier import Classifier
+    from .tuning import Tuned
+
+SIDE_FROM_SCRATCH = 64  # at which a network without a backbone sees photos, unless `size` says
 
 
 class Model(Protocol):
-    """Bytes in and probabilities out, with its preprocessing inside."""
+    """Bytes, or what engine/encoding.py made of them, in; and probabilities out."""
 
-    def predict(self, images: np.ndarray, *, on_batch: Advance = ...) -> np.ndarray: ...
+    def predict(self, images: Any, *, on_batch: Advance = ...) -> np.ndarray: ...
     def predict_with_tta(
-        self, images: np.ndarray, plain: np.ndarray, on_batch: Advance = ...
+        self, images: Any, plain: np.ndarray, on_batch: Advance = ...
     ) -> np.ndarray: ...
     def weights(self) -> Weights: ...
 
 
 @dataclass(frozen=True)
 class Learner:
-    """Trains the recipe's layers, in torch or in NumPy, or a user's own network."""
+    """Trains the recipe's layers, in torch or in NumPy; a user's own network; or on a backbone."""
 
     recipe: Recipe
     shape: tuple[int, ...]
     classes: int
     own: OwnModel | None = None
     device: str = "cpu"
+    are_tags: bool = False
+
+    @classmethod
+    def on(
+        cls, task: Task, recipe: Recipe, own: OwnModel | None = None, device: str = "cpu"
+    ) -> "Learner":
+        if task.has_tags and recipe.engine == "numpy":
+            raise UserError("engine=numpy takes one class a row, not tags. --set engine=torch.")
+        side = recipe.size or SIDE_FROM_SCRATCH
+        shape = (3, side, side) if task.train_pictures else task.shape
+        return cls(recipe, shape, len(task.classes), own, device, task.has_tags)
 
     def seeded(self, seed: int = 0) -> AbstractContextManager[None]:
         """Within it, the numbers depend on the recipe, the rows and this seed alone."""
+        if self.recipe.is_frozen:  # it needs no torch, and has a generator of its own
+            return nullcontext()
         from .isolation import isolated
 
         return isolated(seed, self.device)
@@ -45,29 +64,44 @@ class Learner:
     def _build(self) -> "Classifier":
         from .classifier import Classifier
 
-        return Classifier(self.recipe, self.shape, self.classes, self.own)
+        return Classifier(self.recipe, self.shape, self.classes, self.own, self.are_tags)
+
+    def _tuned(self) -> "Tuned":
+        from .tuning import Tuned
+
+        return Tuned(self.recipe, self.classes, self.are_tags, self.device)
 
     def fit(
         self, train: Rows, watch: Rows | None, seed: int, on_batch: Advance = unwatched
     ) -> tuple[Model, list[Epoch], int]:
         """The model, its history, and the number of the epoch that it is from."""
+        if self.recipe.is_frozen:
+            head, epoch = Head.fit(self.recipe, self.classes, train, watch, seed)
+            on_batch(len(train[1]))
+            return head, [epoch], 1
         from .loop import fit
 
         with self.seeded(seed):
+            if self.recipe.backbone:
+                tuned = self._tuned()
+                return tuned, *fit(tuned, train, watch, on_batch)
             (model := self._build()).adapt_to(train[0])
             return model, *fit(model.on(self.device), train, watch, on_batch)
 
     def restore(self, weights: Weights | None = None) -> Model:
         """Without weights it is untrained, which will do for timing."""
+        if self.recipe.is_frozen:
+            return Head(weights or {}, self.are_tags)
         with self.seeded():
-            model = self._build()
+            model = self._tuned() if self.recipe.backbone else self._build().on(self.device)
             model.load_weights(weights or model.weights())
-            return model.on(self.device)
+            return model
 
     def size(self) -> int:
         """Its number of weights. Raises if it cannot be built for these images."""
         with self.seeded():
-            return sum(weights.numel() for weights in self._build().parameters())
+            model = self._tuned() if self.recipe.backbone else self._build()
+            return sum(weights.numel() for weights in model.parameters())
 
     def preview(self, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """These rows of the training images, as a step would see them."""

@@ -2,6 +2,7 @@
 
 import math
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -9,32 +10,39 @@ import torch
 from ..core.errors import DivergedError
 from ..core.history import Epoch, Score
 from ..core.progress import Advance, unwatched
+from ..stats import scores
+from ..stats.decisions import likeliest_of
 from . import Rows, Weights
 from .classifier import Classifier
 from .optimizers import build_optimizers
 from .sampling import Sampler
 from .schedules import Schedule
 
+if TYPE_CHECKING:
+    from .tuning import Tuned
+
 AVERAGE_BN_ROWS = 4096
 
 
-def validate(classifier: Classifier, rows: Rows) -> Score:
+def validate(classifier: "Classifier | Tuned", rows: Rows) -> Score:
     images, labels = rows
     probabilities = classifier.predict(images)
-    likelihoods = probabilities[np.arange(len(labels)), labels]
-    correct = int((probabilities.argmax(1) == labels).sum())
-    return Score(correct, float(np.log(np.maximum(likelihoods, 1e-30)).mean()))
+    correct = scores.accuracy(labels, likeliest_of(labels, probabilities))
+    return Score(int(correct.sum()), -float(scores.log_loss(labels, probabilities).mean()))
 
 
 def fit(
-    classifier: Classifier, train: Rows, watch: Rows | None = None, on_batch: Advance = unwatched
+    classifier: "Classifier | Tuned",
+    train: Rows,
+    watch: Rows | None = None,
+    on_batch: Advance = unwatched,
 ) -> tuple[list[Epoch], int]:
     """Trains in place, and returns the history and the number of the epoch that was kept.
 
     An epoch's checkpoint is its weights or, within the averaging window, their mean so far.
     """
-    recipe, device = classifier.recipe, classifier.mean.device
-    images, labels = (torch.from_numpy(array).to(device) for array in train)
+    recipe, device = classifier.recipe, classifier.device
+    images, labels = classifier.on_device(train[0]), torch.from_numpy(train[1]).to(device)
     optimizers = build_optimizers(classifier.network, recipe)
     schedule = Schedule(optimizers, recipe, len(labels))
     sampler = Sampler(recipe, len(labels), device)
@@ -43,7 +51,7 @@ def fit(
     typical_rows = typical_rows[: max(2, recipe.bn_rows or AVERAGE_BN_ROWS)]
     history: list[Epoch] = []
     mean: Weights = {}
-    averaged = 0
+    averaged, are_tags = 0, labels.ndim == 2
     best: tuple[Score, int, Weights] | None = None
 
     while (number := len(history) + 1) <= schedule.last_epoch:
@@ -51,14 +59,15 @@ def fit(
         totals = torch.zeros(2, device=device)
         for rows in islice(batches, schedule.steps):
             targets = labels[rows]
-            logits, loss = classifier.backpropagate(images[rows], targets)
+            logits, loss = classifier.backpropagate(images, rows, targets)
             rate = optimizers[0].param_groups[0]["lr"]
             for optimizer in optimizers:
                 optimizer.step()
                 optimizer.zero_grad()
             schedule.after_step()
             sampler.observe(rows, logits, targets)
-            totals += torch.stack([loss, (logits.argmax(1) == targets).float().mean()])
+            right = ((logits > 0) == targets).all(1) if are_tags else logits.argmax(1) == targets
+            totals += torch.stack([loss, right.float().mean()])
             on_batch(len(rows))
 
         mean_loss, accuracy = (totals / schedule.steps).tolist()
@@ -71,7 +80,8 @@ def fit(
             mean = {name: _mean(mean.get(name, w), w, averaged) for name, w in trained.items()}
             classifier.load_weights(mean)
         # The mean of several networks' BatchNorm statistics does not describe their mean network.
-        if (recipe.bn_rows or averaged) and (watch or number == schedule.last_epoch):
+        is_stale = (recipe.bn_rows or averaged) and (watch or number == schedule.last_epoch)
+        if is_stale and isinstance(classifier, Classifier):
             classifier.measure_batch_norm(images[typical_rows])
 
         score: Score | None = None

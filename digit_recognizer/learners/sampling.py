@@ -35,7 +35,7 @@ class Sampler:
 
     def observe(self, rows: Tensor, logits: Tensor, labels: Tensor) -> None:
         """Difficulty is the probability of the best wrong class, against the right one alone."""
-        if not self.recipe.focus:
+        if not self.recipe.focus or labels.ndim == 2:  # tags are drawn evenly
             return
         right = logits.gather(1, labels[:, None])[:, 0]
         best_wrong = logits.scatter(1, labels[:, None], -torch.inf).amax(1)

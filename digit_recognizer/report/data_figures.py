@@ -6,13 +6,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..analysis.audit import TRAITS, Audit, Preview
+from ..stats.scores import marks
 from .drawing import BLUE, ORANGE, class_ticks, figures_of, image_grid, new_figure, show_image
 
 MOST_CLASSES_SHOWN = 50
 
 
 def _overview(audit: Audit) -> Figure:
-    figure, (balance, values, constant) = new_figure("The training rows", 11, 3.4, columns=3)
+    is_photographic = audit.task.is_photographic
+    figure, panels = new_figure("The training rows", 11, 3.4 + is_photographic, 3 - is_photographic)
+    balance, values, constant = panels[0], panels[1], panels[-1]
     balance.bar(range(len(audit.counts)), audit.counts, color=BLUE)
     balance.set(title="Rows in each class")
     balance.locator_params(axis="y", integer=True)
@@ -20,6 +23,8 @@ def _overview(audit: Audit) -> Figure:
     values.stairs(audit.histogram, fill=True, color=BLUE)
     values.set(title="Pixel values", yscale="log", ylabel="pixels")
     values.minorticks_off()
+    if is_photographic:
+        return figure
     show_image(constant, np.where(audit.constant_pixels.all(0, keepdims=True), 255, 40))
     constant.set_title(f"{audit.constant_pixels.sum()} constant pixels, in black")
     constant.set_axis_off()
@@ -27,24 +32,29 @@ def _overview(audit: Audit) -> Figure:
 
 
 def _classes(audit: Audit) -> Figure:
-    shown = range(min(len(audit.task.classes), MOST_CLASSES_SHOWN))
-    images, captions = [], []
-    for label in shown:
-        rows = np.resize(np.flatnonzero(audit.task.labels == label), 9)
-        images += [audit.class_means[label], *audit.task.train_images[rows]]
-        captions += [f"mean {audit.task.classes[label]}"] + [""] * 9
+    task, images, captions = audit.task, [], []
+    members = marks(task.labels, len(task.classes)).T[:MOST_CLASSES_SHOWN]
+    samples = {i: np.resize(np.flatnonzero(own), 9) for i, own in enumerate(members) if own.any()}
+    if task.is_photographic:  # whose mean is a blur
+        rows = np.hstack([own[:5] for own in samples.values()])
+        captions = [task.classes[label] for label in samples for _ in range(5)]
+        return image_grid("Samples of each class", task.train_source[rows], captions)
+    for label, rows in samples.items():
+        images += [audit.class_means[label], *task.train_images[rows]]
+        captions += [f"mean {task.classes[label]}"] + [""] * 9
     return image_grid("Each class's mean image, and samples", np.stack(images), captions)
 
 
 def _shift(audit: Audit) -> Figure:
     figure, panels = new_figure("Do the test images look like the training images?", 12, 2.9, 5)
-    for panel, trait, train, test in zip(
-        panels, TRAITS, audit.train_traits, audit.test_traits, strict=True
+    for panel, shift, train, test in zip(
+        panels, audit.shifts, audit.train_traits, audit.test_traits, strict=True
     ):
         edges = np.histogram_bin_edges(np.hstack([train, test]), min(40, 3 + math.isqrt(len(test))))
         for name, values, colour in (("train", train, BLUE), ("test", test, ORANGE)):
             panel.stairs(np.histogram(values, edges)[0] / len(values), edges, label=name, ec=colour)
-        panel.set(xlabel="mean pixel value" if trait == "ink" else f"{trait}, pixels", yticks=[])
+        name = f"{shift.trait}, pixels" if shift.trait in TRAITS else shift.trait
+        panel.set(xlabel="mean pixel value" if shift.trait == "ink" else name, yticks=[])
         panel.locator_params(axis="x", nbins=4)
     panels[0].legend(frameon=False)
     return figure
@@ -54,12 +64,14 @@ def _shift(audit: Audit) -> Figure:
 def _preview(preview: Preview) -> dict[str, Figure]:
     def enlarged(images: np.ndarray) -> np.ndarray:
         """To one size, without smoothing, as a recipe may work at its own resolution."""
-        sides = zip(images.shape[2:], preview.task.shape[1:], strict=True)
+        sides = zip(images.shape[2:], preview.originals.shape[2:], strict=True)
         rows, columns = (np.arange(4 * shown) * own // (4 * shown) for own, shown in sides)
         return images[:, :, rows][..., columns]
 
     tiles = np.vstack([enlarged(preview.originals), enlarged(preview.augmented)])
-    title = f"Originals (top row), and as the recipe {preview.recipe} crops and augments them"
+    recipe = preview.plan.trained[0].recipe
+    title = f"Originals (top row), and as the recipe {recipe.name} "
+    title += "squeezes them into a square" if recipe.backbone else "crops and augments them"
     return {"augmentation": image_grid(title, tiles, columns=len(preview.originals))}
 
 
@@ -72,7 +84,7 @@ def _audit(audit: Audit) -> dict[str, Figure]:
         "eda_overview": _overview(audit),
         "eda_classes": _classes(audit),
         "eda_least_typical": image_grid(
-            "The images least like their class's mean", audit.task.train_images[odd], captions
+            "The images least like their class's mean", audit.task.train_source[odd], captions
         ),
     }
     return figures | ({"eda_shift": _shift(audit)} if audit.shifts else {})

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from ..core.errors import UserError
 from ..core.files import write_atomically
+from ..core.pictures import Images, to_show
 from ..core.progress import note
 
 FIGURES = Path("figures")
@@ -31,6 +32,11 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def shortened(name: str, most: int = 22) -> str:
+    """By its middle: long class names often differ only at one end."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2 - 1) :]}"
+
+
 def new_figure(title: str, width: float, height: float, columns: int = 1) -> tuple[Figure, Any]:
     # Not pyplot, which needs a display backend and would show each figure in a notebook.
     figure = Figure((width, height), dpi=100, layout="constrained")
@@ -44,7 +50,7 @@ def new_figure(title: str, width: float, height: float, columns: int = 1) -> tup
 def class_ticks(axis: Any, classes: Sequence[str]) -> None:
     shown = range(0, len(classes), math.ceil(len(classes) / 20))
     long = axis.axis_name == "x" and max(map(len, classes)) > 3
-    axis.set_ticks(shown, [literal(classes[i][:14]) for i in shown], rotation=90 * long)
+    axis.set_ticks(shown, [literal(shortened(classes[i])) for i in shown], rotation=90 * long)
 
 
 def show_image(axes: Axes, image: np.ndarray, extent: Any = None) -> None:
@@ -55,14 +61,15 @@ def show_image(axes: Axes, image: np.ndarray, extent: Any = None) -> None:
 
 def image_grid(
     title: str,
-    images: np.ndarray,
+    images: Images,
     captions: Sequence[str] = (),
     *,
     columns: int = 10,
     colours: Sequence[str] = (),
 ) -> Figure:
     """One mosaic on one set of axes, which draws many times faster than axes for each image."""
-    count, channels, height, width = images.shape
+    count, channels, height, width = (images := to_show(images)).shape
+    captions = ["\n".join(map(shortened, caption.split("\n"))) for caption in captions]
     images = images * (255 / images.max(initial=1))  # some data sets' pixels only reach 16
     rows = max(1, math.ceil(count / columns))
     lines = max((caption.count("\n") + 1 for caption in captions), default=0)

@@ -1,21 +1,63 @@
 """The data and its audit, in words. Rows count from 1, without the header."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from ..analysis.audit import Audit, Preview
 from ..core import describe
+from ..core.plan import Plan
+from ..core.recipe import Recipe
 from ..core.task import Task
+from ..datasets.forms import metric_of, positive_class, written_form
+from ..learners.pretrained import backbones_in
 from ..stats import ALPHA
 from .wording import counted, p_value
+
+
+def _metric_and_form(task: Task) -> str:
+    metric = metric_of(task)
+    line = f"Metric: {metric.title}. If the competition has another, give --metric."
+    if not len(task.test_ids):
+        return line
+    positive = task.classes[positive_class(task.header[-1], task.classes)]
+    form = {
+        "label": "one class for each row",
+        "tags": "each row's tags, with spaces between",
+        "top": "each row's likeliest classes, in order",
+        "probability": f"the probability of class {positive}",
+        "probabilities": "a probability for each class",
+    }[written_form(task, metric)]
+    if task.has_tags and task.form == "probabilities":
+        form = f"{'a probability' if metric.takes_probabilities else '0 or 1'} for each tag"
+    origin = (
+        "The sample submission and the metric decide that"
+        if task.form
+        else "A sample submission would change that"
+    )
+    return f"{line}\nSubmission: {form}. {origin}."
+
+
+def describe_recipe(plan: Plan) -> str:
+    def words(recipe: Recipe) -> str:
+        names = " and ".join(Path(n.partition("#")[0]).name for n in backbones_in(recipe.backbone))
+        size = f" at {recipe.size} pixels" if recipe.size else ""
+        if not recipe.backbone:
+            return f"{recipe.model or recipe.layers}, from scratch{size}"
+        blocks = "all of it" if recipe.tune < 0 else f"its last {counted(recipe.tune, 'block')}"
+        return f"{names}{size}, " + (f"with {blocks} fine-tuned" if recipe.tune else "frozen")
+
+    return f"Recipe {plan.recipe.name}: {'; '.join(words(part.recipe) for part in plan.trained)}."
 
 
 @describe.register
 def _task(task: Task) -> str:
     listed = ", ".join(task.classes[:12]) + (", …" if len(task.classes) > 12 else "")
+    what = "pictures" if task.train_pictures else f"images of {'×'.join(map(str, task.shape))}"
     lines = [
         f"{task.source}: {len(task.labels):,} training and {len(task.test_images):,} test "
-        f"images of {'×'.join(map(str, task.shape))}, {len(task.classes)} classes ({listed})"
+        f"{what}, {len(task.classes)} {'tags' if task.has_tags else 'classes'} ({listed})"
         + ("" if task.answers is None else ", with an answer key"),
+        _metric_and_form(task),
         task.group_by
         and f"Rows with the same {task.group_by} stay in one fold; --group none turns that off.",
         task.form_note,
@@ -25,7 +67,9 @@ def _task(task: Task) -> str:
 
 @describe.register
 def _preview(preview: Preview) -> str:
-    return f"{preview.task}\nFingerprint: {preview.task.fingerprint}"
+    return (
+        f"{preview.task}\n{describe_recipe(preview.plan)}\nFingerprint: {preview.task.fingerprint}"
+    )
 
 
 @describe.register
@@ -44,7 +88,7 @@ def _by_chance(count: int, rows: int) -> str:
 
 def findings(audit: Audit) -> list[str]:
     counts, classes = audit.counts, audit.task.classes
-    ratio = counts.max() / counts.min()
+    ratio = counts.max() / max(counts.min(), 1)
     advice = "accuracy is a fair measure" if ratio < 2 else "accuracy will favour the large classes"
     values = audit.histogram.nonzero()[0]
     lines = [
@@ -55,6 +99,9 @@ def findings(audit: Audit) -> list[str]:
         f"{audit.deviation:.1f}; {audit.histogram[0] / audit.histogram.sum():.1%} are 0. "
         f"{audit.constant_pixels.sum()} of {audit.constant_pixels.size} positions never change.",
     ]
+
+    if audit.task.train_ids is not None:  # the lines on cells and pixels say nothing of photos
+        lines = lines[1:2] if audit.task.is_photographic else lines[1:]
 
     blank = f"{len(audit.blank_rows)} in training"
     blank += f" ({_rows(audit.blank_rows)})" if len(audit.blank_rows) else ""
@@ -73,7 +120,7 @@ def findings(audit: Audit) -> list[str]:
         duplicates = "no exact ones." if duplicates == "none." else duplicates
         duplicates += (
             f" Near-copies: {counted(len(near), 'image')} ({_rows(near)}), each kept in one fold "
-            f"with the image that it looks like.{_by_chance(len(near), counts.sum())}"
+            f"with the image that it looks like.{_by_chance(len(near), len(audit.likeness))}"
         )
     lines.append(f"Duplicates: {duplicates}")
 
@@ -84,13 +131,16 @@ def findings(audit: Audit) -> list[str]:
             lines[-1] += f" Near-copies: {more:,} more.{_by_chance(more, overlap.rows)}"
         if overlap.trains_on_test:
             lines[-1] += " That is training on the test: no submission will be written."
+        traits = (
+            "light, colour or texture" if audit.task.is_photographic else "ink, position or size"
+        )
         shifted = [s for s in audit.shifts if s.p < ALPHA]
         shown = shifted or [max(audit.shifts, key=lambda shift: shift.distance)]
         gaps = "; ".join(f"{s.trait}, KS distance {s.distance:.3f}, {p_value(s.p)}" for s in shown)
         lines.append(
-            f"Shift: the test images differ ({gaps}), so OOF accuracy may not carry over."
+            f"Shift: the test images differ ({gaps}), so the OOF score may not carry over."
             if shifted
-            else f"Shift: none seen in ink, position or size (largest: {gaps})."
+            else f"Shift: none seen in {traits} (largest: {gaps})."
         )
     lines.append(f"Least like their class: {_rows(audit.least_typical)} (odd, but seldom wrong).")
     return lines

@@ -8,8 +8,10 @@ from typing import Any
 from ..analysis.audit import Audit, Preview
 from ..analysis.evaluation import Evaluation
 from ..analysis.submitting import Submission, Written
+from ..datasets.forms import metric_of, written_form
 from ..engine.device import DeviceCheck
 from ..stats.accuracy import Accuracy
+from ..stats.metrics import Scored
 from ..stats.paired import Comparison
 from ..store.run import Run
 from .findings import findings
@@ -20,11 +22,11 @@ def as_json(result: Any) -> Any:
     return asdict(result)
 
 
-def accuracy_json(kind: str, accuracy: Accuracy | None) -> dict:
-    if accuracy is None:
-        return {}
-    scores = dict.fromkeys([f"{kind}_accuracy", f"{kind}_score"], accuracy.value)
-    return scores | {f"{kind}_interval": accuracy.interval, f"{kind}_errors": accuracy.errors}
+def score_json(kind: str, score: Scored | None, accuracy: Accuracy | None = None) -> dict:
+    found = {f"{kind}_score": score.value, f"{kind}_interval": score.interval} if score else {}
+    if accuracy := score if isinstance(score, Accuracy) else accuracy:
+        found |= {f"{kind}_accuracy": accuracy.value, f"{kind}_errors": accuracy.errors}
+    return found
 
 
 def comparison_json(comparison: Comparison) -> dict:
@@ -48,7 +50,10 @@ def _preview(preview: Preview) -> dict:
         "fingerprint": task.fingerprint,
         "submission_header": task.header,
         "answer_key": task.answers is not None,
-        "metric": task.metric.name,
+        "metric": task.metric,
+        "submission_form": written_form(task, metric_of(task)),
+        "tags": task.has_tags,
+        "recipe": preview.plan.recipe.name,
         "groups": preview.groups,
         "group_by": task.group_by or None,
     }
@@ -59,7 +64,7 @@ def _audit(audit: Audit) -> dict:
     return {
         "findings": findings(audit),
         "class_counts": dict(zip(audit.task.classes, audit.counts.tolist(), strict=True)),
-        "balance_ratio": float(audit.counts.max() / audit.counts.min()),
+        "balance_ratio": float(audit.counts.max() / max(audit.counts.min(), 1)),
         "pixel_mean": audit.mean,
         "pixel_deviation": audit.deviation,
         "constant_pixels": int(audit.constant_pixels.sum()),
@@ -76,9 +81,16 @@ def _audit(audit: Audit) -> dict:
 
 @as_json.register
 def _run(run: Run) -> dict:
-    found = {"run": run.name, "metric": run.metric.name, "seconds": run.seconds}
+    found = {
+        "run": run.name,
+        "metric": run.metric.name,
+        "recipe": run.plan.recipe.name,
+        "seconds": run.seconds,
+    }
     if run.plan.kind == "cv":
-        return found | accuracy_json("oof", run.oof_accuracy)
+        return found | score_json(
+            "oof", run.oof_score, None if run.labels.ndim == 2 else run.oof_accuracy
+        )
     (member,) = run.all_members
     return found | {
         "kept_epoch": member.kept_epoch,
@@ -92,8 +104,8 @@ def _run(run: Run) -> dict:
 def _evaluation(evaluation: Evaluation) -> dict:
     consensus = evaluation.consensus_errors
     return as_json(evaluation.run) | {
-        "by_seed": [accuracy.value for accuracy in evaluation.by_seed],
-        "by_fold": [accuracy.value for accuracy in evaluation.by_fold],
+        "by_seed": [score.value for score in evaluation.by_seed],
+        "by_fold": [score.value for score in evaluation.by_fold],
         "comparisons": [comparison_json(c) for c in evaluation.comparisons],
         "confusion": evaluation.confusion.tolist(),
         "consensus_errors": None if consensus is None else len(consensus),
@@ -105,7 +117,7 @@ def _evaluation(evaluation: Evaluation) -> dict:
 def _submission(submission: Submission) -> dict:
     found = {name: getattr(submission, name) for name in ("run", "rows", "members", "tta")}
     found |= {"submission": str(submission.path)} if submission.path else {}
-    return found | accuracy_json("test", submission.test_accuracy)
+    return found | score_json("test", submission.test_score, submission.test_accuracy)
 
 
 @as_json.register

@@ -4,9 +4,9 @@ from ..analysis.comparison import Judgement, Side, Trained
 from ..core import describe
 from ..core.progress import duration
 from ..store.run import Run
-from .json_values import as_json, comparison_json
+from .json_values import as_json, comparison_json, score_json
 from .sentences import describe_collapses, describe_groups
-from .wording import comparison_cells, counted, table
+from .wording import comparison_cells, counted, table, value_in
 
 
 def _recipe(side: Side) -> str:
@@ -43,18 +43,22 @@ def _tied_with_best(judgement: Judgement) -> list[bool]:
 
 @describe.register
 def _words(judgement: Judgement) -> str:
-    sides, comparisons = judgement.sides, judgement.comparisons
+    sides, comparisons, metric = judgement.sides, judgement.comparisons, judgement.rows.metric
     rows = [
         [
             side.name,
-            str(side.accuracy),
-            "" if side.correct_by_seed is None else f"members {side.correct_by_seed.mean():.3%}",
+            str(side.score),
+            "" if side.by_seed is None else f"members {value_in(metric, side.by_seed.mean())}",
             "" if side.seconds is None else duration(side.seconds),
             _recipe(side),
         ]
         for side in sides
     ]
-    heading = f"Test accuracy by {judgement.truth.file}" if judgement.truth else "OOF accuracy"
+    heading = (
+        f"Test {metric.title} by {judgement.truth.file}"
+        if judgement.truth
+        else f"OOF {metric.title}"
+    )
     heading += ", and cost" * any(side.run for side in sides)
     if judgement.is_ranking:
         order = ", best `members` first" if judgement.by_members else ", best first"
@@ -71,7 +75,7 @@ def _words(judgement: Judgement) -> str:
         lines.append(table(map(comparison_cells, comparisons)))
     if "seed-aware" in tests and judgement.by_members:
         lines.append("Differences and counts are those of `members`, a run's average model.")
-    if any("McNemar" in test for test in tests):
+    if any(test != "seed-aware" for test in tests):
         caveat = "these predictions alone, not the recipes behind them"
         lines.append(
             f"This judges {caveat}. Choose by OOF, not by an answer key."
@@ -83,18 +87,20 @@ def _words(judgement: Judgement) -> str:
 
 @as_json.register
 def _json(judgement: Judgement) -> dict:
-    kind = "test_accuracy" if judgement.truth else "oof_accuracy"
+    kind = "test" if judgement.truth else "oof"
     sides = [
-        {"name": side.name, kind: side.accuracy.value, "seconds": side.seconds}
-        | ({} if side.correct_by_seed is None else {"members": side.correct_by_seed.mean()})
+        {"name": side.name, "seconds": side.seconds}
+        | score_json(kind, side.score)
+        | ({} if side.by_seed is None else {"members": float(side.by_seed.mean())})
         for side in judgement.sides
     ]
     result: dict = {
+        "metric": judgement.rows.metric.name,
         "comparisons": [
             {"a": a.name, "b": b.name, "seconds_a": a.seconds, "seconds_b": b.seconds}
             | comparison_json(comparison)
             for (a, b), comparison in zip(judgement.pairs, judgement.comparisons, strict=True)
-        ]
+        ],
     }
     if not judgement.is_ranking:
         return result | {"sides": sides}

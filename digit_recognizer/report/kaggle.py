@@ -3,7 +3,7 @@
 from ..core import describe
 from ..kaggle import DEFAULT_COMPETITION
 from ..kaggle.score import Score
-from .json_values import accuracy_json, as_json
+from .json_values import as_json, score_json
 from .wording import table
 
 
@@ -12,7 +12,7 @@ def _json(score: Score) -> dict:
     entry = score.entry
     sent = {"submission": str(entry.file), "competition": entry.slug, "ref": score.ref}
     sent |= {"uploaded": score.uploaded, "run": entry.run.name if entry.run else None}
-    return sent | score.public_json() | accuracy_json("oof", entry.oof)
+    return sent | score.public_json() | score_json("oof", entry.oof)
 
 
 @describe.register
@@ -25,6 +25,8 @@ def _words(score: Score) -> str:
             "Nothing was uploaded; --again would spend another."
         )
     public = ["Public score", score.text or "not published", "Kaggle's, and not an accuracy"]
+    if entry.metric != "accuracy":
+        public[2] = f"Kaggle's; the estimate below is of {entry.metric}"
     caveats = []
     if score.value is None:
         public[2] = ""

@@ -52,10 +52,10 @@ class Chart:
     lines: list[tuple[str, Points]]  # each with the style that draws it
 
 
-def interval_axis(comparisons: Sequence[Comparison]) -> Axis:
-    """In percentage points, wide enough for every interval and the margin."""
-    ends = [100 * end for c in comparisons for end in (*c.interval, -c.margin, c.margin)]
-    return Axis.covering(min(ends), max(ends))
+def interval_axis(comparisons: Sequence[Comparison], scale: int) -> Axis:
+    """Wide enough for every interval and the margin."""
+    ends = [scale * end for c in comparisons for end in (*c.interval, -c.margin, c.margin)]
+    return Axis.covering(min(ends, default=0), max(ends, default=0))
 
 
 def _curve_chart(title: str, lines: list[tuple[str, Points]], cuts: Sequence[int] = ()) -> Chart:
@@ -66,7 +66,7 @@ def _curve_chart(title: str, lines: list[tuple[str, Points]], cuts: Sequence[int
 
 
 def curve_charts(run: Run) -> list[Chart]:
-    histories = [member.history for member in run.all_members]
+    histories = [member.history for member in run.trained_by_steps]
 
     def lines(style: str, measure: Callable[[Epoch], float | None]) -> list[tuple[str, Points]]:
         found = []

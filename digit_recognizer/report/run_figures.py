@@ -10,7 +10,11 @@ from matplotlib.ticker import MaxNLocator
 from ..analysis.collapses import rate_cuts, run_collapses
 from ..analysis.comparison import Judgement, Trained
 from ..analysis.evaluation import Evaluation, validation
+from ..analysis.suspects import probability_of
+from ..stats.decisions import likeliest_of
+from ..stats.metrics import metric_named
 from ..stats.paired import Comparison
+from ..stats.scores import accuracy
 from ..store.run import Run
 from .drawing import (
     BLUE,
@@ -24,6 +28,7 @@ from .drawing import (
     literal,
     new_figure,
 )
+from .wording import unit_of
 
 FLIPS_SHOWN = 20
 VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE, "inconclusive": GREY}
@@ -31,7 +36,7 @@ VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE, "inconclus
 
 def curves_figure(run: Run) -> Figure:
     figure, (loss, error, rate) = new_figure(f"Training of {run.name}", 11, 3.4, columns=3)
-    members = run.all_members
+    members = run.trained_by_steps
     focused = any(source.plan.recipe.focus for source, _ in run.sources)
     style = {"marker": ".", "linewidth": 1.2, "alpha": 1 if len(members) == 1 else 0.5}
     for member in members:
@@ -65,28 +70,29 @@ def curves_figure(run: Run) -> Figure:
 
 def predictions_figure(title: str, run: Run, rows: np.ndarray, probabilities: np.ndarray) -> Figure:
     """The given training rows, with their calibrated probabilities."""
-    task, predicted = run.task, probabilities.argmax(1)
+    task, predicted = run.task, likeliest_of(run.labels, probabilities)
     given, guessed = task.names(run.labels[rows]), task.names(predicted)
+    gap = "\n" if max(map(len, run.classes)) > 3 else " "
     captions = [
-        f"{label} read as {guess}\n{min(confidence, 0.999):.1%} sure\nrow {row + 1}"
+        f"{label}{gap}read as {guess}\n{min(confidence, 0.999):.1%} sure\nrow {row + 1}"
         for row, label, guess, confidence in zip(
-            rows, given, guessed, probabilities.max(1), strict=True
+            rows, given, guessed, probability_of(predicted, probabilities), strict=True
         )
     ]
     colours = [GREEN if right else RED for right in given == guessed]
-    return image_grid(title, task.train_images[rows], captions, colours=colours)
+    return image_grid(title, task.train_source[rows], captions, colours=colours)
 
 
 def worst_errors(labels: np.ndarray, probabilities: np.ndarray, most: int = 30) -> np.ndarray:
-    wrong = np.flatnonzero(probabilities.argmax(1) != labels)
-    return wrong[np.argsort(probabilities[wrong, labels[wrong]], kind="stable")][:most]
+    wrong = np.flatnonzero(~accuracy(labels, likeliest_of(labels, probabilities)))
+    return wrong[np.argsort(probability_of(labels, probabilities)[wrong], kind="stable")][:most]
 
 
 @figures_of.register
 def _trained(trained: Trained) -> dict[str, Figure]:
     if (run := trained.best).plan.kind == "cv":
         return figures_of(trained.judgement)
-    figures = {"train_curves": curves_figure(run)}
+    figures = {"train_curves": curves_figure(run)} if run.trained_by_steps else {}
     if np.sum(run.folds == 0) > 1:
         rows, calibrated = validation(run)
         sample = np.unique(np.linspace(0, len(rows) - 1, 30).astype(int))
@@ -101,21 +107,24 @@ def _trained(trained: Trained) -> dict[str, Figure]:
 
 def intervals_figure(title: str, comparisons: Sequence[Comparison]) -> Figure:
     figure, axes = new_figure(title, 9, 1.5 + 0.5 * len(comparisons))
-    margin = 100 * comparisons[0].margin
+    metric = metric_named(comparisons[0].metric)
+    scale, unit = unit_of(metric.name)
+    margin = scale * comparisons[0].margin
     axes.axvspan(-margin, margin, color=BLUE, alpha=0.08, linewidth=0)
     axes.axvline(0, color="black", linewidth=0.8)
     for y, comparison in enumerate(comparisons):
         colour = VERDICT_COLOURS[comparison.verdict]
         for interval, width in ((comparison.interval, 1.5), (comparison.interval_90, 4)):
-            axes.hlines(y, *(100 * np.array(interval)), color=colour, linewidth=width)
-        axes.plot(100 * comparison.difference, y, "o", color=colour, markersize=9, mec="white")
+            axes.hlines(y, *(scale * np.array(interval)), color=colour, linewidth=width)
+        axes.plot(scale * comparison.difference, y, "o", color=colour, markersize=9, mec="white")
         place = axes.get_yaxis_transform()
         axes.text(1.01, y, comparison.verdict, color=colour, va="center", transform=place)
     names = [c.name if len(c.name) <= 44 else f"{c.name[:21]}…{c.name[-22:]}" for c in comparisons]
     axes.set_yticks(range(len(comparisons)), [literal(name) for name in names])
     axes.set_ylim(len(comparisons) - 0.5, -0.5)
     axes.set_xlabel(
-        f"change in accuracy, pp (thick: 90%; thin: 95%; shaded: the margin, ±{margin:g})"
+        f"gain in {metric.title}{unit and ','}{unit} "
+        f"(thick: 90%; thin: 95%; shaded: the margin, ±{margin:g})"
     )
     return figure
 
@@ -138,14 +147,15 @@ def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> Figure:
 def _evaluation(evaluation: Evaluation) -> dict[str, Figure]:
     run, calibrated = evaluation.run, evaluation.calibrated
     worst = worst_errors(run.labels, calibrated)
-    return {
-        "cv_verdicts": intervals_figure("Do TTA and ensembling help?", evaluation.comparisons),
-        "cv_curves": curves_figure(run),
-        "cv_confusion": confusion_figure(evaluation.confusion, run.classes),
-        "cv_errors": predictions_figure(
-            "The worst out-of-fold errors", run, worst, calibrated[worst]
-        ),
-    }
+    figures = {}
+    if comparisons := evaluation.comparisons:
+        figures["cv_verdicts"] = intervals_figure("Do TTA and ensembling help?", comparisons)
+    if run.trained_by_steps:
+        figures["cv_curves"] = curves_figure(run)
+    if evaluation.confusion.size:
+        figures["cv_confusion"] = confusion_figure(evaluation.confusion, run.classes)
+    title = "The worst out-of-fold errors"
+    return figures | {"cv_errors": predictions_figure(title, run, worst, calibrated[worst])}
 
 
 @figures_of.register
@@ -165,12 +175,13 @@ def _judgement(judgement: Judgement) -> dict[str, Figure]:
         )
         fixed = np.flatnonzero(b.correct & ~a.correct)[:FLIPS_SHOWN]
         rows = np.hstack([fixed, np.flatnonzero(a.correct & ~b.correct)[:FLIPS_SHOWN]])
+        gap = "\n" if max(map(len, judgement.rows.classes)) > 3 else " "
         figures["compare_flips"] = image_grid(
-            f"{comparison.name}\nfixed {comparison.fixed:,} (green), broke {comparison.broken:,} "
-            f"(red); up to {FLIPS_SHOWN} of each are shown",
+            f"{comparison.name}\nRows that it fixed (green) and broke (red); "
+            f"up to {FLIPS_SHOWN} of each are shown",
             judgement.rows.images[rows],
             [
-                f"{a.predicted[r]} → {b.predicted[r]}\nlabel {judgement.rows.labels[r]}"
+                f"{a.predicted[r]}{gap}→ {b.predicted[r]}\nlabel {judgement.rows.labels[r]}"
                 for r in rows
             ],
             colours=[GREEN if b.correct[row] else RED for row in rows],

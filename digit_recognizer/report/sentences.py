@@ -2,15 +2,18 @@
 
 from ..analysis.catalogue import Catalogue
 from ..analysis.collapses import remedies, run_collapses
-from ..analysis.evaluation import Evaluation, validation_scores
+from ..analysis.evaluation import Evaluation, validation_score, validation_scores
 from ..analysis.submitting import Submission, Written
 from ..core import describe
 from ..core.progress import duration
+from ..datasets.grouping import STRAY_SAME
 from ..engine.device import DeviceCheck
 from ..engine.trainer import Estimate
 from ..stats.accuracy import Accuracy
+from ..stats.metrics import Measured
 from ..store.run import Run
-from .wording import comparison_cells, counted, table
+from .findings import describe_recipe
+from .wording import comparison_cells, counted, table, title_of, value_in
 
 MOST_COLLAPSES = 3
 
@@ -20,6 +23,12 @@ def _accuracy(accuracy: Accuracy) -> str:
     low, high = accuracy.interval
     interval = f"[{100 * low:.3f}, {100 * high:.3f}]"
     return f"{accuracy.value:.3%} {interval}, {accuracy.errors:,} wrong of {accuracy.rows:,}"
+
+
+@describe.register
+def _measured(score: Measured) -> str:
+    low, high = (value_in(score.metric, end).rstrip("%") for end in score.interval)
+    return f"{value_in(score.metric, score.value)} [{low}, {high}] on {counted(score.rows, 'row')}"
 
 
 @describe.register
@@ -67,12 +76,16 @@ def describe_run(run: Run) -> str:
     what = f"a blend of {', '.join(run.record['parts'])}" if run.parts else plan.recipe.name
     what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
     head = f"Run {run.name} ({what}; its members took {duration(run.seconds)} in all)"
+    if plan.trained[0].recipe.backbone:
+        head += f"\n{describe_recipe(plan)}"
     if plan.recipe.average:
         head += f"\nWeights are averaged over the last {plan.recipe.average:.0%} of the epochs."
     head = "\n".join([*describe_collapses(run), head, *describe_groups(run)])
     if plan.kind == "cv":
         split = f"{plan.folds} folds × {counted(plan.seeds, 'seed')}"
-        return f"{head}\nOOF accuracy, {split}: {run.oof_accuracy}"
+        if run.metric_name != "accuracy" and run.labels.ndim == 1:
+            head += f"\nThe likeliest class is right in {run.oof_accuracy}"
+        return f"{head}\nOOF {run.metric.title}, {split}: {run.oof_score}"
     (member,) = run.members.values()
     last = member.history[-1]
     if plan.kind == "all-rows":
@@ -90,29 +103,36 @@ def describe_run(run: Run) -> str:
     if last.number < planned:
         annealed = "annealed, and " * (plan.recipe.schedule == "onecycle")
         head += f"\nPatience ran out: it {annealed}stopped after {last.number} of {planned} epochs."
+    if run.metric_name != "accuracy":
+        head += f"\nValidation {run.metric.title}: {validation_score(run)}"
     return f"{head}\nValidation accuracy\n{table(scores)}"
 
 
 @describe.register
 def _evaluation(evaluation: Evaluation) -> str:
     run, classes = evaluation.run, evaluation.run.classes
-    breakdown = [
-        ["by seed", "  ".join(f"{a.value:.3%}" for a in evaluation.by_seed)],
-        ["by fold", "  ".join(f"{a.value:.3%}" for a in evaluation.by_fold)],
+    parts = [part.judged_by(run.metric_name).oof_score for part in run.parts]
+    breakdown = {"by seed": evaluation.by_seed, "by fold": evaluation.by_fold, "by part": parts}
+    rows = [
+        [n, "  ".join(value_in(run.metric, s.value) for s in own)]
+        for n, own in breakdown.items()
+        if own
     ]
-    if run.parts:
-        breakdown.append(["by part", "  ".join(f"{p.oof_accuracy.value:.3%}" for p in run.parts)])
-    lines = [
-        describe_run(run),
-        table(breakdown),
-        "Does it help? (exact McNemar, p Holm-adjusted over the seeds, 95% intervals)",
-        table(map(comparison_cells, evaluation.comparisons)),
-    ]
+    lines = [describe_run(run), table(rows)]
+    if comparisons := evaluation.comparisons:
+        test = comparisons[0].test.removesuffix(" by groups")
+        lines.append(f"Does it help? ({test}, p Holm-adjusted over the seeds, 95% intervals)")
+        lines.append(table(map(comparison_cells, comparisons)))
+    if tags := [
+        f"{n} (missed {missed:,}, wrongly given {extra:,})"
+        for n, _, missed, extra in evaluation.by_tag
+    ]:
+        lines.append(f"The tags with the most errors: {', '.join(tags[:3])}.")
     if run.parts:
         lines.append("Here a seed is an ensemble already: it has a member from each part.")
-    largest = evaluation.confusion.sum(1).max() / evaluation.accuracy.rows
-    if evaluation.accuracy.interval[0] <= largest:
-        lines.append(f"Always answering the largest class would score {largest:.3%}.")
+    largest = evaluation.confusion.sum(1).max(initial=0) / evaluation.accuracy.rows
+    if largest and evaluation.accuracy.interval[0] <= largest:
+        lines.append(f"Always answering the largest class would score {largest:.3%} in accuracy.")
     if confusions := evaluation.confusions:
         listed = ", ".join(f"{classes[i]} as {classes[j]} ({count})" for i, j, count in confusions)
         lines.append(f"Most confused: {listed}.")
@@ -133,16 +153,21 @@ def _evaluation(evaluation: Evaluation) -> str:
 
 @describe.register
 def _submission(submission: Submission) -> str:
-    accuracy, members = submission.test_accuracy, submission.members
+    score, members, overlap = submission.test_score, submission.members, submission.overlap
+    title = title_of(score) if score else ""
     if not submission.path:
-        return f"Test accuracy by the answer key, all members averaged: {accuracy}"
+        return f"Test {title} by the answer key, all members averaged: {score}"
     source = "1 model" if members == 1 else f"all {members} members averaged"
     lines = [
         submission.form_note,
         f"Wrote {submission.path}: {submission.rows:,} rows from {source}, "
         f"{'with' if submission.tta else 'without'} TTA, {submission.reason}.",
-        f"Its test accuracy by the answer key: {accuracy}" if accuracy else "",
+        f"Its test {title} by the answer key: {score}" if score else "",
     ]
+    if submission.test_accuracy and title != "accuracy":
+        lines.append(f"The likeliest class is right in {submission.test_accuracy}")
+    if overlap and overlap.are_pictures and overlap.same > STRAY_SAME * overlap.rows:
+        lines.append(f"The competition's score flatters, as {overlap}.")
     return "\n".join(filter(None, lines))
 
 
@@ -168,6 +193,8 @@ def _estimate(estimate: Estimate) -> str:
 def _catalogue(catalogue: Catalogue) -> str:
     rows = [
         [r["name"], f"{r['parameters']:10,}", f"{r['settings'].get('epochs', ''):>6}", r["purpose"]]
+        if r["parameters"]
+        else [r["name"], "pretrained", "", r["purpose"]]
         for r in catalogue.recipes
     ]
     listed = table([["recipe", "parameters", "epochs", "for"], *rows])

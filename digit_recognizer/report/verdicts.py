@@ -7,7 +7,7 @@ from ..analysis.evaluation import Evaluation
 from ..analysis.review import Review
 from ..stats.paired import Comparison
 from .label_sentences import review_sentences
-from .wording import counted
+from .wording import amount, counted, visible
 
 _SURE = 0.99
 _EFFECTS = {
@@ -30,16 +30,18 @@ def _tta(comparison: Comparison) -> Verdict:
     reading = {
         "better": "That gain is more than chance explains: use it.",
         "worse": "That loss is more than chance explains: leave it off.",
-        "equivalent": f"Any effect is within ±{100 * comparison.margin:g} percentage points.",
+        "equivalent": f"Any effect is within ±{amount(comparison.metric, comparison.margin, 'g')}.",
         "inconclusive": "That could be chance: these rows reliably show only a change of "
-        f"{100 * comparison.smallest_visible:.2f} percentage points or more.",
+        f"{visible(comparison)} or more.",
     }[comparison.verdict]
+    effect = f"gained {amount(comparison.metric, comparison.difference, '+.2g')}"
+    if comparison.fixed is not None:
+        effect = f"fixed {counted(comparison.fixed, 'row')} and broke {comparison.broken:,}"
     return Verdict(
         "intervals",
         comparison.verdict,
         f"Test-time augmentation {_EFFECTS[comparison.verdict]}",
-        f"Averaging over moved copies of each image fixed {counted(comparison.fixed, 'row')} and "
-        f"broke {comparison.broken:,}. {reading}",
+        f"Averaging over moved or mirrored copies of each image {effect}. {reading}",
     )
 
 
@@ -50,14 +52,18 @@ def _ensemble(comparisons: list[Comparison]) -> Verdict:
     counts = Counter(comparison.verdict for comparison in comparisons)
     # Beating only its unluckiest seed does not show that an ensemble helps.
     verdict = comparisons[0].verdict if len(counts) == 1 else "inconclusive"
-    gains = sorted({comparison.fixed - comparison.broken for comparison in comparisons})
-    span = f"{gains[0]:+,}" + f" to {gains[-1]:+,}" * (len(gains) > 1)
+    first, gains = comparisons[0], sorted(comparison.difference for comparison in comparisons)
+    effect, ends = "gains", [amount(first.metric, gain, "+.2g") for gain in (gains[0], gains[-1])]
+    if first.fixed is not None:
+        effect = "changes the number of correct rows by"
+        ends = [f"{round(gain * first.rows):+,}" for gain in (gains[0], gains[-1])]
+    span = " to ".join(dict.fromkeys(ends))
     tally = ", ".join(f"{name} against {counted(n, 'seed')}" for name, n in counts.items())
     return Verdict(
         "intervals",
         verdict,
         f"Averaging {len(comparisons)} seeds {_EFFECTS[verdict]}",
-        f"Against each seed alone, it changes the number of correct rows by {span}. The test says "
+        f"Against each seed alone, it {effect} {span}. The test says "
         + (f"{verdict} each time." if len(counts) == 1 else f"{tally}."),
     )
 
@@ -93,10 +99,7 @@ def _labels(suspects: int, review: Review | None) -> Verdict:
 
 
 def verdicts(evaluation: Evaluation, review: Review | None) -> list[Verdict]:
-    tta, *against_seeds = evaluation.comparisons
-    return [
-        _tta(tta),
-        _ensemble(against_seeds),
-        _confidence(evaluation),
-        _labels(evaluation.accuracy.errors, review),
-    ]
+    found = [*map(_tta, filter(None, [evaluation.tta])), _ensemble(evaluation.against_seeds)]
+    if evaluation.by_tag:
+        return found
+    return [*found, _confidence(evaluation), _labels(evaluation.accuracy.errors, review)]

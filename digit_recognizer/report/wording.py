@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from ..stats import ALPHA
+from ..stats.metrics import Measured, Metric, Scored, metric_named
 from ..stats.paired import Comparison
 
 
@@ -32,25 +33,57 @@ def p_value(p: float) -> str:
     return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}" if abs(p - 0.05) > 0.005 else f"p = {p:.4f}"
 
 
+def title_of(score: Scored) -> str:
+    return score.metric.title if isinstance(score, Measured) else "accuracy"
+
+
+def value_in(metric: Metric, value: float, digits: int = 3) -> str:
+    return f"{value:.{digits}%}" if metric.is_percent else f"{value:.{digits + 1}f}"
+
+
+def unit_of(metric: str) -> tuple[int, str]:
+    """Differences in an accuracy are shown in percentage points, and others as they are."""
+    return (100, " pp") if metric_named(metric).is_percent else (1, "")
+
+
+def amount(metric: str, value: float, form: str = ".2g") -> str:
+    scale, unit = unit_of(metric)
+    return f"{scale * value:{form}}{unit}"
+
+
 def difference(comparison: Comparison) -> str:
-    low, high = comparison.interval
-    return f"{100 * comparison.difference:+.3f} pp [{100 * low:+.3f}, {100 * high:+.3f}]"
+    scale, unit = unit_of(comparison.metric)
+    ends = (comparison.difference, *comparison.interval)
+    found, low, high = (f"{scale * end:+.{3 if unit else 4}f}" for end in ends)
+    return f"{'' if unit else 'gain '}{found}{unit} [{low}, {high}]"
+
+
+def visible(comparison: Comparison) -> str:
+    form = ".2f" if unit_of(comparison.metric)[1] else ".2g"
+    return amount(comparison.metric, comparison.smallest_visible, form)
+
+
+def flips(comparison: Comparison) -> str:
+    return (
+        ""
+        if comparison.fixed is None
+        else f"fixed {comparison.fixed:,}, broke {comparison.broken:,}"
+    )
 
 
 def verdict(comparison: Comparison) -> str:
     if comparison.verdict == "equivalent":
-        return f"equivalent within ±{100 * comparison.margin:g} pp"
+        return f"equivalent within ±{amount(comparison.metric, comparison.margin, 'g')}"
     if comparison.verdict == "inconclusive":
         caveat = "unadjusted" if comparison.unadjusted_p < ALPHA else "or more"
-        return f"inconclusive: could see {100 * comparison.smallest_visible:.2f} pp {caveat}"
+        return f"inconclusive: could see {visible(comparison)} {caveat}"
     return comparison.verdict
 
 
 def comparison_cells(comparison: Comparison) -> list[str]:
-    flips = f"fixed {comparison.fixed:,}, broke {comparison.broken:,}"
     return [
         comparison.name,
-        flips,
+        flips(comparison),
         difference(comparison),
         p_value(comparison.p),
         verdict(comparison),

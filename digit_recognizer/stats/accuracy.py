@@ -33,10 +33,17 @@ class Accuracy(Result):
     @property
     def interval(self) -> Interval:
         """Wilson's 95% interval, for as many independent rows as these are worth."""
-        share = self.value
-        pull = NormalDist().inv_cdf(1 - ALPHA / 2) ** 2 * self.design_effect / self.rows
-        centre, reach = share + pull / 2, (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-        return max((centre - reach) / (1 + pull), 0), min((centre + reach) / (1 + pull), 1)
+        errors = NormalDist().inv_cdf(1 - ALPHA / 2)
+        return wilson(self.value, self.rows / self.design_effect, errors)
+
+
+def wilson(share: float, rows: float, errors: float) -> Interval:
+    """The shares that lie within so many of their own standard errors of this one."""
+    pull = errors**2 / rows
+    centre, reach = share + pull / 2, (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    return float(max((centre - reach) / (1 + pull), 0)), float(
+        min((centre + reach) / (1 + pull), 1)
+    )
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -53,4 +60,5 @@ def commonest_confusions(counts: np.ndarray, *, most: int = 5) -> list[tuple[int
 def consensus_errors(labels: np.ndarray, predicted_by_seed: np.ndarray) -> np.ndarray:
     """Rows where every seed gives the same wrong answer. A count of these is no noise rate."""
     first = predicted_by_seed[0]
-    return np.flatnonzero((predicted_by_seed == first).all(0) & (first != labels))
+    agree = (predicted_by_seed == first).all(0).reshape(len(labels), -1).all(1)
+    return np.flatnonzero(agree & (first != labels).reshape(len(labels), -1).any(1))

@@ -8,10 +8,13 @@ import numpy as np
 import scipy
 
 from . import ALPHA, Interval
+from .calibration import as_classes
 
 
 def doubt(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Each row's log-odds of the likeliest other class against its label."""
+    """Each row's log-odds of the likeliest other class against its label, or its worst tag."""
+    if labels.ndim == 2:
+        return doubt(*as_classes(labels, probabilities)).reshape(labels.shape).max(1)
     logs = np.log(np.maximum(probabilities, 1e-300, dtype=np.float64))
     rows = np.arange(len(labels))
     of_label = logs[rows, labels]

@@ -20,13 +20,13 @@ DETECTABLE_ERRORS = 2.80
 
 @dataclass(frozen=True)
 class Comparison:
-    """B against A. Differences are fractions of the rows, positive where B is better."""
+    """B against A. Differences are in the metric's own units, positive where B is better."""
 
     name: str
     test: str
     rows: int
-    fixed: int
-    broken: int
+    fixed: int | None  # None where the metric does not count rows as right or wrong
+    broken: int | None
     difference: float
     interval: Interval
     interval_90: Interval
@@ -34,6 +34,7 @@ class Comparison:
     p: float
     smallest_visible: float
     margin: float
+    metric: str = "accuracy"
 
     @property
     def verdict(self) -> str:

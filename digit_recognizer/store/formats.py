@@ -1,6 +1,6 @@
 """What runs of formats 1 and 2 lack, worked out from what they have.
 
-They are read as they are. One that is trained on becomes format 3, and inherits its members.
+They are read as they are. One that is trained on takes the present format, and keeps its members.
 """
 
 import hashlib
@@ -12,7 +12,8 @@ from ..core.plan import MemberId, Plan
 from ..core.split import deal_images
 from ..core.task import Task
 
-FORMAT = 3
+FORMAT = 4
+FIRST_WITH_A_SPLIT = 3  # format 4 only adds to it
 LATER_SETTINGS = frozenset({"focus_tries"})
 
 

@@ -16,21 +16,26 @@ from ..core.errors import UserError
 from ..core.files import UNREADABLE, read_arrays
 from ..core.history import Member
 from ..core.named_recipes import BLENDS
+from ..core.pictures import Pictures
 from ..core.plan import MemberId, Plan
 from ..core.recipe import Recipe
 from ..core.split import Split
 from ..core.task import Task, digest
+from ..datasets.forms import check_metric
 from ..datasets.grouping import groups_of
 from ..stats.accuracy import Accuracy
-from .formats import FORMAT, earlier_stamps
+from ..stats.metrics import ACCURACY, Metric, Scored, metric_named
+from .formats import FIRST_WITH_A_SPLIT, FORMAT, earlier_stamps
 from .members import Arrays, Sealed
 
 DIVERGED = "diverged.txt"
 
 
-class Run(Result):
-    metric = Task.metric
+def pictures_file(keys: np.ndarray) -> str:
+    return f"images-{digest(keys)}.jpegs"
 
+
+class Run(Result):
     def __init__(self, folder: Path, whole: "Run | None" = None) -> None:
         self.folder, self.name = folder, folder.resolve().name
         self._whole = whole  # the blend that this is a part of
@@ -50,7 +55,8 @@ class Run(Result):
             self.plan = Plan(**plan | {"recipe": Recipe(**plan["recipe"])})
             self.fingerprint: str = self.record["data"]["fingerprint"]
             self.group_by: str = self.record["data"].get("group_by", "")
-            self.is_earlier_format: bool = self.record["format"] < FORMAT
+            self.is_earlier_format: bool = self.record["format"] < FIRST_WITH_A_SPLIT
+            self.metric_name: str = self.record["data"].get("metric", "accuracy")
             parts = range(len(self.record["parts"]))
         self.parts = [Run(folder / "parts" / str(part), self) for part in parts]
         if self.parts:  # a kill can come between the parts' run.json and the blend's
@@ -83,9 +89,12 @@ class Run(Result):
             names = self.record["parts"]
             blending = shlex.join(["digits", "blend", *names, "--run", name])
             return " && ".join([*map(Run._command_for, self.parts, names), blending])
+        on_photos = self.record["data"].get("photographic", False)
         with contextlib.suppress(*UNREADABLE):
             data = read_arrays(self.folder / "data.npz", "source", "reading")
-            return self.plan.command(str(data["source"]), str(data["reading"]), name)
+            return self.plan.command(
+                str(data["source"]), str(data["reading"]), name, on_photos=on_photos
+            )
         return self.record.get("command", "")
 
     @cached_property
@@ -99,6 +108,9 @@ class Run(Result):
                 if isinstance(stored[name], str):
                     with self._reading(Path(stored[name]).name) as images:
                         stored[name] = read_arrays(images)["images"]
+            for name in {"train_pictures", "test_pictures"} & set(stored):
+                file = self.folder / pictures_file(stored[name][:, 2])
+                stored[name] = Pictures(file.resolve(), stored[name])
             return Task(**stored)
 
     @cached_property
@@ -108,7 +120,7 @@ class Run(Result):
             found = tuple(classes.tolist()), labels.astype("<i8")
             if not self.is_earlier_format and digest(*found) != self.digests["labels"]:
                 raise ValueError("another run's labels")
-            return found
+            return found[0], labels if labels.ndim == 2 else found[1]
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -217,6 +229,12 @@ class Run(Result):
         return [member for run, _ in self.sources for member in run.members.values()]
 
     @property
+    def trained_by_steps(self) -> list[Member]:
+        """Those that have training curves, which a head on frozen features has not."""
+        runs = (run for run, _ in self.sources if not run.plan.recipe.is_frozen)
+        return [member for run in runs for member in run.members.values()]
+
+    @property
     def seconds(self) -> float:
         """The cost of all members added up, however many ran side by side."""
         return sum(member.seconds for member in self.all_members)
@@ -240,4 +258,29 @@ class Run(Result):
 
     @cached_property
     def oof_accuracy(self) -> Accuracy:
-        return Accuracy.of(self.metric.by_row(self.labels, self.oof), self.split.groups)
+        """Of tags, the share of rows that have all of theirs right."""
+        return Accuracy.of(ACCURACY.by_row(self.labels, self.oof, self.folds), self.split.groups)
+
+    @property
+    def metric(self) -> Metric:
+        return metric_named(self.metric_name, len(self.classes), are_tags=self.labels.ndim == 2)
+
+    def judged_by(self, metric: str | None) -> "Run":
+        """Training does not depend on the metric, so any run can be judged by any."""
+        if metric in (None, self.metric_name):
+            return self
+        run = Run(self.folder, self._whole)
+        run.models, run.parts = self.models, [part.judged_by(metric) for part in self.parts]
+        run.metric_name = metric_named(str(metric)).name
+        check_metric(run.metric, run.classes)
+        return run
+
+    @cached_property
+    def oof_decisions(self) -> np.ndarray:
+        """What would be submitted for each row, by rules that are fitted on the other folds."""
+        return self.metric.decide(self.labels, self.oof, self.folds)
+
+    @cached_property
+    def oof_score(self) -> Scored:
+        by_row = self.metric.score(self.labels, self.oof_decisions)
+        return self.metric.measure(self.labels, by_row, self.split.groups)

@@ -26,7 +26,7 @@ from ..core.plan import Plan
 from ..core.split import Split
 from ..core.task import Task
 from .formats import FORMAT
-from .run import Run
+from .run import Run, pictures_file
 
 
 @contextlib.contextmanager
@@ -49,7 +49,9 @@ def _store_images(folder: Path, images: np.ndarray, digest: str) -> str:
                 if stored != folder / name:
                     share(stored, folder / name)
                 return name
-    write_arrays(folder / name, {"images": images})
+    write_arrays(
+        folder / name, {"images": images}, compress=images.shape[1] != 3
+    )  # photos hardly shrink
     return name
 
 
@@ -72,14 +74,16 @@ def write_run(
     earlier = Run(folder) if (folder / "run.json").exists() else None
     versions = {name: metadata.version(name) for name in ("digit-recognizer", "torch", "numpy")}
     fingerprint = earlier.fingerprint if earlier else task.fingerprint
-    data = {"source": task.source, "fingerprint": fingerprint, "group_by": task.group_by}
+    data: dict = {"source": task.source, "fingerprint": fingerprint, "group_by": task.group_by}
+    data |= {"metric": task.metric, "photographic": task.is_photographic}
+    command = plan.command(task.source, task.reading, folder.name, on_photos=task.is_photographic)
     record = {
         "format": FORMAT,
         "plan": {key: value for key, value in asdict(plan).items() if key != "parts"},
         "data": data | {"digests": task.digests},
         "split": split.digest,
         "parts": list(blended) or [part.recipe.name for part in plan.parts],
-        "command": "" if blended else plan.command(task.source, task.reading, folder.name),
+        "command": "" if blended else command,
         "device": device,
         "versions": versions | {"python": platform.python_version()},
         "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -88,17 +92,25 @@ def write_run(
         "train_images": _store_images(folder, task.train_images, task.images_digest),
         "test_images": _store_images(folder, task.test_images, task.test_digest),
     }
+    files, indexes = set(images.values()), {}
+    for name in ("train_pictures", "test_pictures"):
+        if pictures := getattr(task, name):
+            files.add(file := pictures_file(pictures.keys))
+            if not (folder / file).exists() or not pictures.path.samefile(folder / file):
+                share(pictures.path, folder / file)
+            indexes[name] = pictures.index
     write_arrays(folder / "folds.npz", asdict(split))
     # Before data.npz, which is all that tells an earlier format's members' test images.
     write_json(
         folder / "run.json", record | (_carried_over(earlier, task, split) if earlier else {})
     )
     write_arrays(
-        folder / "data.npz", {f.name: getattr(task, f.name) for f in fields(task)} | images
+        folder / "data.npz",
+        {f.name: getattr(task, f.name) for f in fields(task)} | images | indexes,
     )
-    for file in folder.glob("images-*.npz"):
-        if file.name not in images.values():
-            file.unlink()
+    for stale in folder.glob("images-*"):
+        if stale.name not in files:
+            stale.unlink()
     return Run(folder)
 
 
@@ -108,7 +120,13 @@ def copy_run(run: Run, folder: Path) -> None:
         copy_run(part, folder / "parts" / str(index))
     for stale in folder.glob("*/*.safetensors"):
         stale.unlink()
-    for pattern in ("*.npz", "members/*.safetensors", "weights/*.safetensors", "run.json"):
+    for pattern in (
+        "*.npz",
+        "*.jpegs",
+        "members/*.safetensors",
+        "weights/*.safetensors",
+        "run.json",
+    ):
         for file in run.folder.glob(pattern):
             share(file, folder / file.relative_to(run.folder))
 

@@ -1,0 +1,105 @@
+"""Photos on disk, indexed by row as an array is: JPEG files laid end to end in one file."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+
+from .errors import UserError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+STORED_SIDE, LONGEST_STORED_SIDE = 320, 640
+THUMBNAIL_SIDE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Pictures:
+    path: Path
+    index: np.ndarray  # uint64, a row a picture: where it starts, its length, and its digest
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Pictures":
+        return replace(self, index=self.index[rows])
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.index[:, 2]
+
+    def opened(self) -> Iterator["Image"]:
+        from PIL import Image
+
+        try:
+            with self.path.open("rb") as file:
+                for start, length, _ in self.index.tolist():
+                    file.seek(start)
+                    yield Image.open(io.BytesIO(file.read(length)), formats=["JPEG"]).convert("RGB")
+        except OSError as error:
+            raise UserError(
+                f"{self.path}: missing or damaged. Delete it, and run the training command again."
+            ) from error
+
+
+Images = Pictures | np.ndarray
+
+
+class Packer:
+    """Writes the file that Pictures reads."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.rows = file, list[tuple[int, int, int]]()
+
+    def add(self, content: bytes) -> None:
+        key = int.from_bytes(hashlib.sha256(content).digest()[:8])
+        self.rows.append((self._file.tell(), self._file.write(content), key))
+
+    def index(self, first: int = 0) -> np.ndarray:
+        return np.array(self.rows[first:], np.uint64).reshape(-1, 3)
+
+
+def stored_form(picture: "Image") -> tuple[bytes, np.ndarray]:
+    """A picture as it is kept, no larger than a backbone has use for; and its colour thumbnail."""
+    from PIL import Image
+
+    scale = min(1, STORED_SIDE / min(picture.size), LONGEST_STORED_SIDE / max(picture.size))
+    width, height = (max(1, round(side * scale)) for side in picture.size)
+    picture, content = picture.resize((width, height), reducing_gap=2), io.BytesIO()
+    picture.save(content, "JPEG", quality=95, subsampling=0, comment=b"")
+    small = picture.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BOX).convert("RGB")
+    return content.getvalue(), np.asarray(small).transpose(2, 0, 1)
+
+
+def each_picture(images: Images) -> Iterator["Image"]:
+    from PIL import Image
+
+    if isinstance(images, Pictures):
+        return images.opened()
+    colour = images if images.shape[1] == 3 else images[:, :1].repeat(3, 1)
+    return (Image.fromarray(image.transpose(1, 2, 0)) for image in colour)
+
+
+def squares(images: Images, side: int) -> np.ndarray:
+    """N×3×side×side. The whole picture is squeezed in, as a crop could lose what decides it."""
+    from PIL import Image
+
+    found = np.empty((len(images), side, side, 3), np.uint8)
+    for row, picture in enumerate(each_picture(images)):
+        found[row] = np.asarray(picture.resize((side, side), Image.Resampling.LANCZOS))
+    return found.transpose(0, 3, 1, 2)
+
+
+def to_show(images: Images, side: int = 96) -> np.ndarray:
+    """For a figure: photos in squares on white, and small images as they are."""
+    from PIL import ImageOps
+
+    if not isinstance(images, Pictures):
+        return images
+    padded = [ImageOps.pad(picture, (side, side), color="white") for picture in images.opened()]
+    return np.array(padded, np.uint8).reshape(-1, side, side, 3).transpose(0, 3, 1, 2)

@@ -1,0 +1,223 @@
+"""A picture competition's rows: from its tables, its class folders or its files' names."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import UserError
+from ..core.progress import note
+from .album import Album, Entry
+from .columns import plain_name
+from .decoding import decode
+from .labels import check_labels, one_spelling
+from .layout import Expected
+from .picture_ids import Finder, listed
+from .submissions import Answers
+from .tables import ImageRows
+from .targets import find_targets, tags_in
+from .text import text_table
+
+NAME = "file"  # the ids' column, where no table names one
+
+
+@dataclass(frozen=True)
+class _Listed:
+    files: list[Entry]
+    ids: np.ndarray
+    labels: np.ndarray | None = None
+    label_names: tuple[str, ...] = ()
+    others: dict[str, np.ndarray] = field(default_factory=dict)
+    id_name: str = NAME
+
+
+def _columns(file: Path, finder: Finder) -> tuple[dict[str, np.ndarray], str, list[int]]:
+    """A table's columns, the one that names pictures (if any does), and its line numbers."""
+    with text_table(file, fewest_columns=1) as table:
+        first = table.head[0]
+        has_header = not any(finder.candidates(cell, "") for cell in first if len(cell) > 1)
+        names = first if has_header else [str(position) for position in range(table.width)]
+        lines, cells = table.text_rows(0 if has_header else None)
+    columns = {name: one_spelling(cells[:, i].tolist()) for i, name in enumerate(names)}
+    # Backwards, so that an index that pandas put in front loses to equally good ids.
+    shares = {name: finder.share_found(columns[name].tolist()) for name in reversed(columns)}
+    named = [name for name in shares if re.search("id|file|im|name|path", name, re.I)]
+    best = max([*reversed(named), *shares], key=lambda name: shares[name] + 0.3 * (name in named))
+    return columns, best if shares[best] > 0.2 else "", lines.tolist()
+
+
+def _from_table(file: Path, finder: Finder, expected: Expected, role: str) -> _Listed | None:
+    columns, id_name, lines = _columns(file, finder)
+    if not id_name or (role != "test" and len(columns) == 1):
+        return None
+    ids = columns.pop(id_name)
+    names = find_targets(file, columns, expected)
+    cells = [columns.pop(name) for name in names]
+    labels = np.stack(cells, 1) if len(cells) > 1 else next(iter(cells), None)
+    if len(cells) == 1 and role != "test" and not tags_in(cells[0], expected.sample_columns):
+        check_labels(file, cells[0].tolist(), lines, (), expected.sample_labels)
+    return _Listed(finder.files(file, ids.tolist(), role), ids, labels, names, columns, id_name)
+
+
+def _folder_classes(files: list[Entry], finder: Finder | None) -> list[str]:
+    """The first folder in which the pictures of one part differ; empty where one lies above it."""
+    roots = [picture.parts[: finder.role(picture)[1] if finder else 0] for picture in files]
+    folders: dict[tuple, set] = {root: set() for root in roots}
+    for root, picture in zip(roots, files, strict=True):
+        folders[root].add(picture.parts[:-1])
+    depths = {}
+    for root, found in folders.items():
+        depth, deepest = len(root), max(map(len, found))
+        while depth < deepest - 1 and len({f[depth] for f in found if len(f) > depth}) == 1:
+            depth += 1
+        depths[root] = depth
+    return ["".join(p.parts[:-1][depths[r] :][:1]) for r, p in zip(roots, files, strict=True)]
+
+
+def _name_classes(files: list[Entry]) -> list[str]:
+    """cat.12.jpg and great_dane_12.jpg, or else 3_a8f0.png."""
+    for pattern in (r"(.*?\S)[._ -]+\(?\d+\)?\.\w+", r"(\D+)\d+\.\w+", r"([^._ -]+)[._ -].*\.\w+"):
+        found = [re.fullmatch(pattern, picture.parts[-1]) for picture in files]
+        names = [match[1] if match else "" for match in found]
+        if 2 <= len(set(names) - {""}) <= len(files) / 2 and names.count("") < len(files) / 10:
+            return names
+    return [""] * len(files)
+
+
+def _ids(files: list[Entry]) -> np.ndarray:
+    names = [picture.parts[-1] for picture in files]
+    return np.array(names if len(set(names)) == len(names) else list(map(str, files)), str)
+
+
+def _from_places(album: Album, finder: Finder, test: set[Entry]) -> _Listed:
+    roles = {picture: finder.role(picture)[0] for picture in album.pictures if picture not in test}
+    counts = Counter(roles.values())
+    files = [picture for picture, role in roles.items() if role in ("train", "val")]
+    labels = _folder_classes(files, finder)
+    if not counts["train"] or (counts[""] and not any(labels) and not any(_name_classes(files))):
+        files = [picture for picture, role in roles.items() if role != "test"]
+        labels = _folder_classes(files, None)
+    elif counts["val"]:
+        note(f"{album.place}: the validation pictures train too, as the folds take their place.")
+    if len({n for n, p in zip(labels, files, strict=True) if n and roles[p] != "val"}) < 2:
+        labels = _name_classes(files)
+    if len(set(labels) - {""}) < 2:
+        raise UserError(
+            f"{album.place}: nothing gives the labels of its {len(album.pictures):,} pictures, "
+            f"such as {album.pictures[0]}. Add a train.csv of file names and labels, put each "
+            "class in a folder, or start each name with its class (cat.12.jpg)."
+        )
+    if bare := [picture for picture, label in zip(files, labels, strict=True) if not label]:
+        note(f"{album.place}: left out, as no folder or name gives their class: {listed(bare)}")
+    files = [picture for picture, label in zip(files, labels, strict=True) if label]
+    return _Listed(files, _ids(files), np.array(list(filter(None, labels))))
+
+
+def _training_rows(album: Album, finder: Finder, expected: Expected) -> _Listed | None:
+    for table in album.labelled:
+        try:
+            if not (train := _from_table(table, finder, expected, "train")):
+                continue
+        except UserError:
+            if table.suffix.lower() == ".txt" and not re.search("train|label", table.name, re.I):
+                continue  # a note
+            raise
+        more = album.validation and _from_table(album.validation, finder, expected, "val")
+        if not more or (more.label_names, [*more.others]) != (train.label_names, [*train.others]):
+            return train
+        note(f"{album.validation}: its rows train too, as the folds take their place.")
+        ids, labels = (
+            np.concatenate([vars(p)[n] for p in (train, more)]) for n in ("ids", "labels")
+        )
+        others = {name: np.hstack([own, more.others[name]]) for name, own in train.others.items()}
+        return replace(train, files=train.files + more.files, ids=ids, labels=labels, others=others)
+    if any(re.search(r"train.*\.csv", table.name, re.I) for table in album.labelled):
+        raise UserError(
+            f"{album.labelled[0]}: it needs a column of labels, and one that names the pictures, "
+            f"such as {album.pictures[0]}. Use the files of one competition."
+        )
+    return None
+
+
+def _test_rows(album: Album, finder: Finder, expected: Expected, sample: Answers | None) -> _Listed:
+    of_test = replace(expected, classes=frozenset("?"))
+    table = album.test and _from_table(album.test, finder, of_test, "test")
+    if table and (not sample or not sample.has_ids or set(table.ids) >= set(sample.ids)):
+        rows = np.flatnonzero(
+            np.isin(table.ids, sample.ids if sample and sample.has_ids else table.ids)
+        )
+        return _some(table, rows)
+    if sample and sample.has_ids:
+        return _Listed(finder.files(sample.file, sample.ids.tolist(), "test"), sample.ids)
+    files = [picture for picture in album.pictures if finder.role(picture)[0] == "test"]
+    files.sort(key=lambda p: re.sub(r"\d+", lambda number: number[0].zfill(20), str(p)))
+    return _Listed(files, _ids(files))
+
+
+def _some(rows: _Listed, kept: np.ndarray) -> _Listed:
+    return replace(
+        rows,
+        files=[rows.files[row] for row in kept],
+        ids=rows.ids[kept],
+        labels=None if rows.labels is None else rows.labels[kept],
+        others={name: cells[kept] for name, cells in rows.others.items()},
+    )
+
+
+def read_album(
+    album: Album, expected: Expected, sample: Answers | None
+) -> tuple[object, ImageRows, ImageRows]:
+    """What gave the labels, the training rows and the test rows."""
+    finder = Finder(album.pictures)
+    train = _training_rows(album, finder, expected)
+    source = album.labelled[0] if train else album.place
+    known = replace(expected, label_name=train.label_names[0]) if train else expected
+    test = _test_rows(album, finder, known, sample)
+    if train is None:
+        train = _from_places(album, finder, set(test.files))
+        for found in (_folder_classes(test.files, finder), _name_classes(test.files)):
+            if (
+                test.labels is None
+                and found
+                and np.isin(found, np.asarray(train.labels)).mean() > 0.5
+            ):
+                test = replace(test, labels=np.array(found))
+    if test.labels is not None and len(np.unique(test.labels, axis=0)) == 1:  # a placeholder
+        test = replace(test, labels=None)
+
+    decoded = decode(train.files)
+    if 2 * len(decoded.problems) > len(train.files):
+        raise UserError(f"Most training pictures are unreadable. {min(decoded.problems.values())}")
+    train = _some(train, np.setdiff1d(np.arange(len(train.files)), list(decoded.problems)))
+    of_test = decode(test.files, like=decoded)
+    for problems, fate in (
+        (decoded.problems, "Left out of the training"),
+        (of_test.problems, "Answered as if it were blank"),
+    ):
+        for problem in list(problems.values())[:20]:
+            note(f"{fate}: {problem}")
+        if len(problems) > 20:
+            note(f"{fate}: {len(problems) - 20:,} more unreadable pictures.")
+    id_name = sample.header[0] if sample and sample.has_ids else test.id_name
+    others = {n: cells for n, cells in test.others.items() if plain_name(n) != plain_name(id_name)}
+    return (
+        source,
+        ImageRows(
+            decoded.images,
+            train.labels,
+            train.others,
+            train.label_names,
+            decoded.pictures,
+            train.ids,
+        ),
+        ImageRows(
+            of_test.images,
+            test.labels,
+            {id_name: test.ids} | others,
+            test.label_names,
+            of_test.pictures,
+            test.ids,
+        ),
+    )
