@@ -4,6 +4,7 @@ import socket
 
 import pytest
 import torch
+from photos import save_backbone
 from support import TINY, digits, write_competition
 
 TRAIN_TINY = ["train-cv", *TINY, "--folds", 3, "--run", "tiny"]
@@ -41,6 +42,11 @@ def trained(trained_once, tmp_path):
     """The working directory holds data/ and the finished 3 × 2 run `tiny`."""
     shutil.copytree(trained_once, tmp_path, dirs_exist_ok=True)
     digits(*TRAIN_TINY)  # trains nothing, but points the run to this copy of the data
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return save_backbone(tmp_path_factory.mktemp("backbone"))
 
 
 @pytest.fixture(params=["cpu", "cuda"])

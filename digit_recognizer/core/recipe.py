@@ -38,7 +38,7 @@ class Network:
 class Backbone:
     backbone: str = ""  # timm's names or folders, joined by +
     tune: int = _number(0, -1, 1000)  # how many of its last blocks train: 0 is frozen, -1 is all
-    ridge: float = _number(0.1, 1e-4, 1000)
+    ridge: float = _number(0.05, 1e-4, 1000)
     landmarks: int = _number(4096, 2, 16_384)
 
 

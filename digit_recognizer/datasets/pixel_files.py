@@ -10,10 +10,9 @@ from .arrays import arrays_in, label_text, read_arrays
 from .columns import LABEL_NAMES, is_named, plain_name
 from .discovery import Files, is_idx, is_numpy
 from .idx import read_idx
-from .labels import check_labels, is_index
+from .labels import check_labels
 from .layout import Expected
 from .tables import ImageRows, read_table
-from .targets import is_binary
 from .text import File, is_number, text_table
 
 
@@ -33,7 +32,7 @@ def _with_labels(rows: ImageRows, file: File | None) -> ImageRows:
         if is_named_so or is_worded or len(cells) == len(rows.images) + 1:
             names, cells, lines = first, cells[1:], lines[1:]
         labels = label_text(cells)
-        if labels.ndim == 2 and not is_binary(labels[:, 0]) and is_index(ids := labels[:, 0]):
+        if labels.ndim == 2 and len(set(ids := labels[:, 0])) == len(labels) > 2:
             labels, names, order = label_text(labels[:, 1:]), names[1:], ids.argsort()
             for own in rows.others.values():
                 if set(own) == set(ids):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.errors import UserError
-from .columns import GROUP_NAMES, ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
+from .columns import GROUP_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
 from .labels import is_index, number_classes
 from .layout import Expected
 
@@ -42,7 +42,7 @@ def find_targets(
     rest = [
         name
         for name, cells in columns.items()
-        if not any(is_named(kind, name) for kind in (ID_NAMES, ROW_NUMBER_NAMES, GROUP_NAMES))
+        if not any(is_named(kind, name) for kind in (ROW_NUMBER_NAMES, GROUP_NAMES))
         and not (expected.is_group(name) or is_index(cells) or plain_name(name).endswith("fold"))
         and (len(set(cells.tolist())) > 1 or is_binary(cells))
     ]

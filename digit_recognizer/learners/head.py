@@ -18,7 +18,7 @@ from . import Rows, Weights
 
 # How many features of each kind a member draws, and their share of a distance. The draw makes
 # its seed matter, and keeps its cost the same for any backbone.
-KINDS = {"top": (1280, 2 / 3), "detail": (512, 1 / 3)}
+KINDS = {"top": (1536, 0.8), "detail": (512, 0.2)}
 KERNEL_GAIN, LINEAR_GAIN = 4.8, 0.4  # chosen on held-out training rows of two photo sets
 BLOCK = 4096
 
@@ -31,6 +31,11 @@ def _probabilities(logits: np.ndarray, are_tags: bool) -> np.ndarray:
     return scipy.special.expit(logits) if are_tags else scipy.special.softmax(logits, 1)
 
 
+def prior_logits(marks: np.ndarray, are_tags: bool) -> np.ndarray:
+    share = (marks.sum(0) + 0.5) / (len(marks) + 1)
+    return scipy.special.logit(share) if are_tags else np.log(share)
+
+
 def _kernel(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """A Gaussian of the distance, for points of unit length."""
     found = points @ landmarks.T
@@ -41,8 +46,7 @@ def _kernel(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
 def _logistic(points: np.ndarray, marks: np.ndarray, are_tags: bool, ridge: float) -> np.ndarray:
     """Its weights, and below them the biases. They start at each class's frequency."""
     start = np.zeros((points.shape[1] + 1, marks.shape[1]))
-    share = (marks.sum(0) + 0.5) / (len(marks) + 1)
-    start[-1] = scipy.special.logit(share) if are_tags else np.log(share)
+    start[-1] = prior_logits(marks, are_tags)
     scale = np.append(np.ones(points.shape[1]), 0.1)[:, None]  # biases are far more sensitive
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -71,11 +75,15 @@ def _ridge(
     steady = ridge
     if len(landmarks) < len(points):
         centre, system, wanted = among.mean(0), ridge * among, 0 * wanted[: len(among)]
+        left = np.zeros_like(centre)
         for rows in _blocks(len(points)):
             kernel = _kernel(points[rows], landmarks)
             kernel -= centre  # or its mean would swamp the rest, in 32 bits
             system += kernel.T @ kernel
             wanted += kernel.T @ (targets[rows] - bias)
+            left += kernel.sum(0)
+        system -= np.outer(left / len(points), left)
+        centre += left / len(points)
         steady = 3e-7 * system.trace() + 1e-4
     system[np.diag_indices_from(system)] += steady
     factor = scipy.linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
@@ -110,7 +118,7 @@ class Head:
         head.arrays["landmarks"] = points[chosen].astype(np.float16)
         weights, bias = _ridge(points, points[chosen], marks, recipe.ridge)
         linear = _logistic(
-            points[:, : len(head._columns[0])], marks, head.are_tags, recipe.ridge / 5
+            points[:, : len(head._columns[0])], marks, head.are_tags, recipe.ridge / 2
         )
         head.arrays.update(weights=weights, bias=bias, linear=linear)
         few = chosen[:: len(chosen) // 128 + 1]  # enough to show whether it fits its own rows

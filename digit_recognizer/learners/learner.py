@@ -83,7 +83,7 @@ class Learner:
 
         with self.seeded(seed):
             if self.recipe.backbone:
-                tuned = self._tuned()
+                tuned = self._tuned().start_at(train[1])
                 return tuned, *fit(tuned, train, watch, on_batch)
             (model := self._build()).adapt_to(train[0])
             return model, *fit(model.on(self.device), train, watch, on_batch)

@@ -9,10 +9,12 @@ from torch.nn import functional as F
 
 from ..core.progress import Advance, unwatched
 from ..core.recipe import Recipe
+from ..stats.scores import marks
 from . import Weights
 from .augmentation import augment
 from .backbone import Backbone
 from .classifier import loss_of, probabilities_of
+from .head import prior_logits
 from .kept import Kept
 
 HEAD_GAIN = 10  # the new head starts from nothing, so it must learn faster than the backbone
@@ -27,7 +29,6 @@ class Tuned(nn.Module):
         self.backbone = Backbone(recipe.backbone, recipe.size, device)
         self.head = nn.Linear(self.backbone.width, classes, device=device)
         nn.init.zeros_(self.head.weight)
-        nn.init.zeros_(self.head.bias)
         trained = [self.backbone.model]
         if recipe.tune > 0:
             trained = self.backbone.last_blocks(recipe.tune)
@@ -37,6 +38,12 @@ class Tuned(nn.Module):
     def train(self, mode: bool = True) -> "Tuned":
         """BatchNorm keeps its pretrained statistics, which small batches would spoil."""
         return super().train(False)
+
+    def start_at(self, labels: np.ndarray) -> "Tuned":
+        """At each class's frequency, which so short a training would be slow to find."""
+        odds = prior_logits(marks(labels, self.head.out_features), self.are_tags)
+        self.head.bias.data[:] = torch.tensor(odds / HEAD_GAIN)
+        return self
 
     def on_device(self, images: Any) -> Any:
         return images

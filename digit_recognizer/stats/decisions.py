@@ -1,8 +1,13 @@
-"""From probabilities to what is submitted. Each function fits such a rule on held-out rows."""
+"""From probabilities to what is submitted. Each function fits such a rule on held-out rows.
+
+Each is the best rule for calibrated probabilities, and not the one that happens to score best on
+those rows. That one jumps with a few labels, which a comparison would take for a difference.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 
 from . import scores
 from .calibration import fit_temperature, with_temperature
@@ -10,7 +15,6 @@ from .calibration import fit_temperature, with_temperature
 Rule = Callable[[np.ndarray], np.ndarray]
 
 LEAST_PROBABILITY = 1e-6  # a class that a fold never saw must not cost an endless log loss
-FEWEST_FOR_A_THRESHOLD = 30  # rows with a tag; a rarer one takes the threshold of all tags
 
 
 def likeliest(targets: np.ndarray, probabilities: np.ndarray) -> Rule:
@@ -32,78 +36,69 @@ def calibrated(targets: np.ndarray, probabilities: np.ndarray) -> Rule:
     )
 
 
-def _best_of(
-    rules: list[Rule], score: Callable, targets: np.ndarray, probabilities: np.ndarray
-) -> Rule:
-    """The first of equals, which is also the one for a model that held no rows out."""
-    if not len(targets):
-        return rules[0]
-    return max(rules, key=lambda rule: round(score(targets, rule(probabilities)).mean(), 9))
-
-
-def favouring_rare(score: Callable, targets: np.ndarray, probabilities: np.ndarray) -> Rule:
-    """Probabilities are divided by a power of their class's frequency: one number to fit."""
+def balanced(targets: np.ndarray, probabilities: np.ndarray) -> Rule:
+    """As if all classes were equally common."""
     calibrate = calibrated(targets, probabilities)
-    counts = np.bincount(targets, minlength=probabilities.shape[1]) + 1.0
+    counts = calibrate(probabilities).sum(0) + 0.5
+    return lambda given: (calibrate(given) / counts).argmax(1)
 
-    def rule(power: float) -> Rule:
-        return lambda given: (given / counts**power).argmax(1)
 
-    rules = list(map(rule, (0, 0.25, 0.5, 0.75, 1)))
-    best = _best_of(rules, score, targets, calibrate(probabilities))
-    return lambda given: best(calibrate(given))
+def most_macro_f1(targets: np.ndarray, probabilities: np.ndarray) -> Rule:
+    """The class whose F1 gains most by the row: it gains where p is over half of that F1."""
+    sure = (calibrate := calibrated(targets, probabilities))(probabilities)
+    counts, f1, classes = sure.sum(0) + 0.5, np.zeros(sure.shape[1]), sure.shape[1]
+    for _ in range(3):
+        said = ((sure - f1 / 2) / counts).argmax(1)
+        hits = np.bincount(said, sure[np.arange(len(said)), said], classes)
+        f1 = 2 * hits / (counts + np.bincount(said, minlength=classes))
+    return lambda given: ((calibrate(given) - f1 / 2) / counts).argmax(1)
 
 
 def grade_boundaries(targets: np.ndarray, probabilities: np.ndarray) -> Rule:
-    """The expected grade, stretched from the mean and rounded.
-
-    For calibrated probabilities that is the rule with the best kappa, at a stretch of 1 / kappa.
-    One number is far steadier to fit than a boundary between each two grades.
-    """
+    """The expected grade, stretched to the mean and spread of the true grades, and rounded."""
     calibrate, grades = calibrated(targets, probabilities), np.arange(probabilities.shape[1])
-    mean = targets.mean() if len(targets) else 0
-
-    def rule(stretch: float) -> Rule:
-        return lambda expected: (
-            (mean + stretch * (expected - mean)).round().clip(0, grades[-1]).astype(int)
-        )
-
-    rules = list(map(rule, 1.1 ** np.arange(16)))
-    best = _best_of(rules, scores.kappa, targets, calibrate(probabilities) @ grades)
-    return lambda given: best(calibrate(given) @ grades)
+    expected, stretch, shift = calibrate(probabilities) @ grades, 1.0, 0.0
+    if len(targets):
+        stretch = targets.std() / max(expected.std(), 1e-9)
+        shift = targets.mean() - stretch * expected.mean()
+    return lambda given: (
+        (calibrate(given) @ grades * stretch + shift).round().clip(0, grades[-1]).astype(int)
+    )
 
 
-def _f1_threshold(is_true: np.ndarray, given: np.ndarray) -> float:
-    if not is_true.any():
-        return 0.5
-    order = np.argsort(-given, kind="stable")
-    ranked = np.append(given[order], 0)
-    f1 = is_true[order].cumsum() / (is_true.sum() + np.arange(1, len(given) + 1))
-    last = np.argmax(f1 * (ranked[:-1] > ranked[1:]))
-    return float(ranked[last : last + 2].mean())
+def _centred(tags: np.ndarray, probabilities: np.ndarray) -> Rule:
+    """Calibrated, and each tag's odds moved until it is expected as often as it occurs."""
+    calibrate, shifts = calibrated(tags, probabilities), np.zeros(tags.shape[1])
+    odds = scipy.special.logit(calibrate(probabilities))
+    for _ in range(8):  # Newton's method, with a pull towards no shift for rare tags
+        sure = scipy.special.expit(odds + shifts)
+        shifts += (((tags - sure).sum(0) - shifts) / ((sure * (1 - sure)).sum(0) + 1)).clip(-1, 1)
+    return lambda given: scipy.special.expit(scipy.special.logit(calibrate(given)) + shifts)
+
+
+def _f1_thresholds(sure: np.ndarray) -> np.ndarray:
+    """For each column, half of the best F1 to be expected (Lipton and others, 2014)."""
+    hits = np.sort(sure, 0)[::-1].cumsum(0)
+    if not len(sure):
+        return np.full(sure.shape[1], 0.5)
+    return (hits / (hits[-1] + np.arange(1, len(sure) + 1)[:, None])).max(0)
 
 
 def _tags_above(thresholds: np.ndarray, targets: np.ndarray) -> Rule:
-    never_bare = bool(len(targets) and targets.any(1).all())
+    never_bare = bool(len(targets) and targets.shape[1] > 1 and targets.any(1).all())
     return lambda given: (
         (given > thresholds) | never_bare & scores.marks(given.argmax(1), given.shape[1])
     )
 
 
-def one_threshold(targets: np.ndarray, probabilities: np.ndarray) -> Rule:
-    if targets.ndim == 2:
-        return _tags_above(np.array(_f1_threshold(targets.ravel(), probabilities.ravel())), targets)
-    threshold = _f1_threshold(targets == 1, probabilities[:, 1])
-    return lambda given: (given[:, 1] > threshold).astype(int)
-
-
-def threshold_for_each(targets: np.ndarray, probabilities: np.ndarray) -> Rule:
-    shared = _f1_threshold(targets.ravel(), probabilities.ravel())
-    thresholds = [
-        _f1_threshold(is_true, given) if is_true.sum() >= FEWEST_FOR_A_THRESHOLD else shared
-        for is_true, given in zip(targets.T, probabilities.T, strict=True)
-    ]
-    return _tags_above(np.array(thresholds), targets)
+def thresholds(targets: np.ndarray, probabilities: np.ndarray, *, each: bool = False) -> Rule:
+    """For F1: one for all tags, or one for `each`. Of two classes, the second is the one tag."""
+    if targets.ndim == 1:
+        of_second = thresholds(targets[:, None] == 1, probabilities[:, 1:])
+        return lambda given: of_second(given[:, 1:])[:, 0].astype(int)
+    sure = (centre := _centred(targets, probabilities))(probabilities)
+    decide = _tags_above(_f1_thresholds(sure if each else sure.reshape(-1, 1)), targets)
+    return lambda given: decide(centre(given))
 
 
 def top(count: int, targets: np.ndarray, probabilities: np.ndarray) -> Rule:

@@ -40,7 +40,7 @@ class Metric:
     sign: int = 1  # -1 where lower is better
     lowest: int = 0
     takes_probabilities: bool = False
-    is_mean_of_classes: bool = False
+    unseen: float = 0  # errors that a class of few rows may hide, where each class counts alike
 
     @property
     def is_percent(self) -> bool:
@@ -81,9 +81,9 @@ class Metric:
         share = min(max((value - self.lowest) / span, 0), 1)
         counts = targets.sum(0) if targets.ndim == 2 else np.bincount(targets)
         counts = counts[counts > 0]
-        if self.is_mean_of_classes and len(counts):
+        if self.unseen and len(counts):
             # A class of few rows that are all right, or all wrong, shows no spread, yet has one.
-            variance += np.mean(0.5 / np.square(counts + 1.0)) / len(counts)
+            variance += np.mean(self.unseen / np.square(counts + 1.0)) / len(counts)
         worth = (
             share * (1 - share) * span**2 / variance if 0 < share < 1 and variance > 1e-24 else 0
         )
@@ -98,7 +98,7 @@ ACCURACY = Metric("accuracy", "accuracy", MARGIN, decisions.likeliest, scores.ac
 def metric_named(name: str, classes: int = 0, *, are_tags: bool = False) -> Metric:
     """As it applies to such targets. Case, and _ or a space for -, do not matter."""
     name = re.sub(r"[_ ]", "-", name.strip().lower()).replace("logloss", "log-loss")
-    rare, top = partial(partial, decisions.favouring_rare), re.fullmatch(r"map@([1-9]\d?)", name)
+    top = re.fullmatch(r"map@([1-9]\d?)", name)
     if are_tags and (top or name in ("balanced-accuracy", "kappa")):
         raise UserError(
             f"--metric {name} needs one class a row, and these rows have tags. "
@@ -107,27 +107,27 @@ def metric_named(name: str, classes: int = 0, *, are_tags: bool = False) -> Metr
     if top:
         ranked = partial(decisions.top, int(top[1]))
         return Metric(name, name.upper(), 0.005, ranked, scores.mean_precision)
-    of_classes = partial(Metric, is_mean_of_classes=True)
+    of_classes = partial(Metric, unseen=0.5)
     of_probabilities = partial(Metric, fit=decisions.calibrated, takes_probabilities=True)
     match name:
         case "accuracy":
             return ACCURACY
         case "balanced-accuracy":
             score = scores.balanced_accuracy
-            return of_classes(name, "balanced accuracy", 0.005, rare(score), score)
+            return of_classes(name, "balanced accuracy", 0.005, decisions.balanced, score)
         case "log-loss":
             return of_probabilities(name, "log loss", 0.01, score=scores.log_loss, sign=-1)
         case "auc":
-            return of_probabilities(name, "AUC", 0.005, score=scores.auc)
+            return of_probabilities(name, "AUC", 0.005, score=scores.auc, unseen=0.25)
         case "kappa":
             fit = decisions.grade_boundaries
             return Metric(name, "quadratic kappa", 0.01, fit, scores.kappa, lowest=-1)
         case "f1" if are_tags or classes == 2:
             title = "micro F1" if are_tags else "F1"
-            return Metric(name, title, 0.005, decisions.one_threshold, scores.micro_f1)
+            return Metric(name, title, 0.005, decisions.thresholds, scores.micro_f1)
         case "f1":  # with one class a row, micro F1 is accuracy
             return replace(ACCURACY, name=name, title="micro F1", margin=0.005)
         case "macro-f1":
-            fit = decisions.threshold_for_each if are_tags else rare(scores.macro_f1)
+            fit = partial(decisions.thresholds, each=True) if are_tags else decisions.most_macro_f1
             return of_classes(name, "macro F1", 0.01, fit, scores.macro_f1)
     raise UserError(f"--metric {name}: there is no such metric. Give {METRICS}.")

@@ -170,7 +170,7 @@ def test_training_file_given_alone(layout, name):
         ("train-labels.idx1", None, "labels-idx1 file is missing"),
         ("train-labels.idx1", idx_bytes(DIGITS[:99]), "99 labels for the 100 images"),
         ("train-images.idx3", idx_bytes(IMAGES[TRAIN])[:-1], "cut short"),
-        ("train-images.idx3", b"<html>Not found</html>", "not an IDX file"),
+        ("train-images.idx3", b"Not found", "not an IDX file"),
         ("train-images.idx3", b"\0\0\x08\x03\x7f" + idx_bytes(IMAGES)[5:16], "the limit is"),
         ("t10k-images.idx3", idx_bytes(IMAGES[TEST, :14]), "files of one data set"),
     ],

@@ -244,10 +244,10 @@ BAD_FILES = {
     "added pixel": (lambda: text(frame().assign(pixel144=0)), "145 pixel columns"),
     "web page": (
         lambda: "<!DOCTYPE html>\n<html lang=en>\n<p>Sign in, please</p>\n",
-        "not a table",
+        "a web page",
     ),
     "other table": (lambda: "a,b,c,d,kind\n" + "5.1,3.5,1.4,0.2,iris\n" * 9, "not a table of"),
-    "binary": (lambda: gzip.compress(CLEAN.encode()), "UTF-8"),
+    "binary": (lambda: gzip.compress(CLEAN.encode())[2:], "UTF-8"),
     "zeros at the end": (lambda: CLEAN + "\0" * 999, "line 62: binary"),
     "huge image": (lambda: ("1" + ",0" * 256 * 256 + "\n") * 2, "limit is 49,152"),
     "endless line": (lambda: "0," * limits.LONGEST_LINE, "line 1: .* limit"),

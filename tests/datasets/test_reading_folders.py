@@ -24,8 +24,10 @@ from tables import (
 )
 
 from digit_recognizer.core.errors import UserError
+from digit_recognizer.datasets.forms import check_submission
 from digit_recognizer.datasets.loading import load
-from digit_recognizer.datasets.submissions import check_submission, read_answers
+from digit_recognizer.datasets.submissions import read_answers
+from digit_recognizer.stats.metrics import ACCURACY
 
 
 @pytest.fixture
@@ -189,7 +191,9 @@ def test_first_answer_with_a_text_id_is_no_header():
 )
 def test_bad_submission_gets_its_message(content, expected, kaggle_files):
     with pytest.raises(UserError, match=expected):
-        check_submission(read_answers(saved(content, "submission.csv")).checked(), load("data"))
+        check_submission(
+            read_answers(saved(content, "submission.csv")).checked(), load("data"), ACCURACY
+        )
 
 
 def load_labels(labels, sample=()):

@@ -13,15 +13,15 @@ from support import TINY, digits, real_digits, refusal, write_competition
 
 import digit_recognizer as dr
 from benchmarks.handwriting_pages import CONDITIONS, render
-from digit_recognizer.analysis.evaluation import held_out_temperature
+from digit_recognizer.analysis.evaluation import held_out
 from digit_recognizer.core.errors import UserError
+from digit_recognizer.datasets.picture_file import open_picture
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.handwriting import pictures
 from digit_recognizer.handwriting.framing import PlainFraming, StrokeFraming, framing_of
-from digit_recognizer.handwriting.pictures import open_picture
 from digit_recognizer.handwriting.reading import Reading, Readings
 from digit_recognizer.report.handwriting import readings_figure
-from digit_recognizer.stats.calibration import with_temperature
+from digit_recognizer.stats.calibration import fit_temperature, with_temperature
 from digit_recognizer.store.workspace import open_run
 
 # Strokes in a unit square.
@@ -53,7 +53,7 @@ def drawn(strokes, *, size=120, corner=(150, 80), pen=5, ink=0, page=None):
 
 def seen(picture, name="picture.png", **options):
     picture.save(name, **options)
-    return framing().apply(open_picture(Path(name)))
+    return framing().apply(open_picture(Path(name), pictures.LONGEST_SIDE))
 
 
 def assert_alike(image, expected, least=0.9):
@@ -65,7 +65,7 @@ def assert_alike(image, expected, least=0.9):
 
 def rendered(digit, condition):
     Path("page").write_bytes(render(digit[0], CONDITIONS[condition], np.random.default_rng(0)))
-    return framing().apply(open_picture(Path("page")))
+    return framing().apply(open_picture(Path("page"), pictures.LONGEST_SIDE))
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
@@ -249,7 +249,7 @@ def png_claiming(width, height):
 def test_a_bad_file_gets_its_cause(content, cause):
     Path("photo").write_bytes(content)
     with pytest.raises(UserError, match=f"^photo: .*{cause}"):
-        open_picture(Path("photo"))
+        open_picture(Path("photo"), pictures.LONGEST_SIDE)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 900), (900, 1), (28, 28)])
@@ -288,7 +288,7 @@ def test_refusals(trained, monkeypatch):
 def test_confidence_is_the_test_rows_probability_calibrated(trained):
     run = open_run("tiny")
     Image.fromarray(run.task.test_images[0, 0]).save("<digit>.png")
-    raw, temperature = Predictor(run).test_probabilities()[0], held_out_temperature(run)
+    raw, temperature = Predictor(run).test_probabilities()[0], fit_temperature(*held_out(run))
     readings = dr.read_handwriting(run, "<digit>.png")
     assert readings[0].label == raw.argmax()
     assert readings[0].confidence == pytest.approx(with_temperature(raw, temperature).max(), 1e-3)

@@ -39,14 +39,17 @@ LEARNERS = {
     "layers": {"recipe": "quick", **TINY_SETTINGS},
     "numpy": {"recipe": "numpy-cnn", "layers": "dense64", "epochs": 2, "batch_size": 32},
     "own": {"recipe": "quick", "model": "net.py:build", "epochs": 2, "batch_size": 32},
+    "frozen": {"backbone": "", "size": 32, "ridge": 0.001},
+    "tuned": {"backbone": "", "tune": 1, "tta": "none", "size": 32, "epochs": 2, "lr": 0.005},
 }
 STILL = dict.fromkeys(["rotate", "zoom", "shift", "shear", "elastic"], 0)
 
 
 @pytest.fixture(params=LEARNERS)
-def learner(request):
+def learner(request, backbone):
     Path("net.py").write_text(OWN)
-    return LEARNERS[request.param]
+    settings = LEARNERS[request.param]
+    return settings | {"backbone": backbone} if "backbone" in settings else settings
 
 
 def cross_validate(learner, data="data", **options):
@@ -77,6 +80,8 @@ def test_that_test_does_catch_copies_on_both_sides_of_a_fold(learner, monkeypatc
 
 @pytest.mark.parametrize("settings", [{}, {"patience": 1, "schedule": "plateau", "average": 0.5}])
 def test_a_folds_rows_do_not_reach_its_members(learner, monkeypatch, settings, device):
+    if settings and "backbone" in learner:
+        pytest.skip("a backbone watches no rows")
     data = dr.load(write_competition("data"))
     before = cross_validate(learner, data, device=device, epochs=4, **settings)
     monkeypatch.setattr(placing, "deal", lambda *_: before.folds)
@@ -124,7 +129,7 @@ def test_killed_at_random_moments_it_resumes_to_the_same_numbers(learner):
     write_competition("data", *(array[:110] for array in real_digits()), test_rows=20)
     # Forked from a server that has done the imports, or they would take up nearly all moments.
     context = multiprocessing.get_context("forkserver")
-    preload = ["pytest", "pandas", "scipy.stats", "torch._dynamo", "digit_recognizer.api"]
+    preload = ["pytest", "pandas", "scipy.stats", "torch._dynamo", "timm", "digit_recognizer.api"]
     context.set_forkserver_preload(preload)
 
     def started():

@@ -26,7 +26,7 @@ def test_gradients_agree_with_autograd(recipe):
     results = []
     for classifier in (by_hand, by_torch):
         torch.manual_seed(0)
-        results.append(classifier.backpropagate(images, labels))
+        results.append(classifier.backpropagate(images, slice(None), labels))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
     gradients = [g for layer in by_hand.network.by_hand.layers for g in layer.gradients]
     for gradient, parameter in zip(gradients, by_torch.parameters(), strict=True):

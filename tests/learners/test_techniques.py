@@ -14,7 +14,7 @@ from torchvision.transforms import functional as vision
 import digit_recognizer as dr
 from digit_recognizer.analysis.collapses import find_collapses
 from digit_recognizer.core.history import Epoch, Score
-from digit_recognizer.core.named_recipes import RECIPES
+from digit_recognizer.core.named_recipes import BLENDS, RECIPES
 from digit_recognizer.core.plan import MemberId
 from digit_recognizer.learners import loop
 from digit_recognizer.learners.classifier import Classifier
@@ -54,7 +54,7 @@ def script(monkeypatch, scores):
 def test_the_list_has_every_recipe_at_its_published_size():
     result = digits("recipes", "--json")
     sizes = {recipe["name"]: recipe["parameters"] for recipe in result.json}
-    assert list(sizes) == [*RECIPES, "best"] and PARAMETERS.items() <= sizes.items()
+    assert list(sizes) == [*RECIPES, *BLENDS] and PARAMETERS.items() <= sizes.items()
     assert "814,090" in result.stderr
 
 

@@ -12,7 +12,9 @@ import pytest
 from support import TINY, digits, numbers, refusal, write_competition, written_at
 
 import digit_recognizer as dr
+from digit_recognizer.core.recipe import Recipe
 from digit_recognizer.engine import placing, workers
+from digit_recognizer.learners.learner import Learner
 
 TRAIN = ["train-cv", *TINY, "--folds", "3", "--run", "tiny"]
 MEMBERS = Path("artifacts/tiny/members")
@@ -74,7 +76,8 @@ def test_default_jobs_fit_the_cores_and_a_containers_memory(monkeypatch, cores, 
     monkeypatch.setattr(workers, "CGROUP", Path())
     monkeypatch.setattr("loky.cpu_count", lambda only_physical_cores: cores)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=32 * 10**9))
-    assert workers.choose_jobs(None, "cpu", 10, 10**9, 0) == jobs
+    learner = Learner(Recipe(), (1, 28, 28), 10)
+    assert workers.choose_jobs(None, "cpu", [learner], 10, 10**9, 0) == jobs
 
 
 def test_a_failed_write_keeps_the_old_file(trained, monkeypatch):
