@@ -15,6 +15,7 @@ from ..core.pictures import Images
 from ..core.task import Task, label_names
 from ..datasets.forms import check_metric, decisions_of, form_of, key_of, positions
 from ..datasets.grouping import overlap_of
+from ..datasets.labels import in_order
 from ..datasets.loading import load
 from ..datasets.submissions import Answers, read_answers
 from ..datasets.targets import targets_of
@@ -186,6 +187,7 @@ def _test_rows(key: Answers, files: list[Answers], tasks: list[Task], metric: st
     targets = key_of(key, classes, are_tags)
     if not are_tags:
         classes += tuple(sorted(set(targets.tolist()) - set(classes)))
+        classes = in_order(classes) if metric_named(metric or usual).name == "kappa" else classes
         targets = positions(targets, classes, -1)
     chosen = metric_named(metric or usual, len(classes), are_tags=are_tags)
     check_metric(chosen, classes)

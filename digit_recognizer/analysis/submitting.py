@@ -11,8 +11,9 @@ from ..core.errors import UserError
 from ..core.files import write_atomically, write_json
 from ..core.progress import note
 from ..core.task import DEFAULT_HEADER, Task
-from ..datasets.forms import answers_of, check_submission, positions
+from ..datasets.forms import answers_of, check_submission, form_note, positions
 from ..datasets.grouping import Overlap, overlap_of, require_honest_test
+from ..datasets.labels import in_order
 from ..datasets.submissions import Answers
 from ..datasets.text import csv_bytes
 from ..engine.inference import Predictor
@@ -87,11 +88,17 @@ class Submitter:
         self, key: np.ndarray, tta: bool, groups: np.ndarray
     ) -> tuple[Accuracy | None, Scored]:
         run, decided = self.predictor.run, self._decided(tta)
-        if key.ndim == 1:  # a label that training never saw is one more class, which is never given
+        labels = key
+        if key.ndim == 1:  # a label that training never saw is a class that is never given
             key = positions(key, run.classes, len(run.classes))
             if run.metric.takes_probabilities and key.max() == len(run.classes):
                 decided = np.pad(decided, [(0, 0), (0, 1)], constant_values=LEAST_PROBABILITY)
         right = accuracy(key, likeliest_of(run.labels, self._probabilities(tta)))
+        if run.metric.name == "kappa":  # there it has its place among the grades
+            grades = in_order({*run.classes, *labels.tolist()})
+            key, decided = (
+                positions(given, grades, -1) for given in (labels, self.task.names(decided))
+            )
         score = run.metric.measure(key, run.metric.score(key, decided), groups)
         return Accuracy.of(right, groups) if key.ndim == 1 else None, score
 
@@ -106,7 +113,9 @@ class Submitter:
             except UserError as error:  # TTA needs a device, and perhaps a model that was not given
                 note(f"The test score is left out. {error}")
         sizes = len(task.test_ids), len(run.all_members)
-        return Submission(path, run.name, *sizes, tta, reason, *scores, task.form_note, overlap)
+        return Submission(
+            path, run.name, *sizes, tta, reason, *scores, form_note(task, run.metric), overlap
+        )
 
     def write(
         self, tta: bool, reason: str, asked: str | Path | None, default: str, *, overwrite: bool

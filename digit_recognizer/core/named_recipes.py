@@ -63,7 +63,7 @@ _add("onecycle-cnn", "The reference: a usual Kaggle notebook", Recipe())
 
 # What the three levels resolve to for photos, and for small colour images such as CIFAR's.
 _DINO, _CONVNEXT = "vit_small_patch14_dinov2.lvd142m", "convnext_tiny.fb_in22k"
-_FROZEN = Recipe(backbone=f"{_DINO}+{_CONVNEXT}", tta="none")
+_FROZEN = Recipe(backbone=f"{_DINO}+{_CONVNEXT}", tta="none", keep="last")
 _LARGE = replace(_FROZEN, backbone=f"vit_base_patch14_dinov2.lvd142m+{_CONVNEXT}")
 _TUNED = Recipe(backbone=_DINO, tune=1, tta="mirror", epochs=2, min_steps=100, batch_size=32)
 _TUNED = replace(_TUNED, lr=3e-4, weight_decay=0.05, warmup=0.15, cycle_momentum=False, keep="last")

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -81,7 +82,11 @@ def _holds_pixels(file: Path) -> bool:
     if re.fullmatch(TABLES, name_of(file)) and role_of(file.name) != "test":
         with contextlib.suppress(UserError), text_table(file) as table:
             shades = {cell for row in table.head[1:] for cell in row[1:-1] if is_number(cell)}
-            is_wide = table.width > 60 and (len(shades) > 2 or "pix" in table.head[0][9].lower())
+            # Measurements of several kinds, as margin1 and shape1, are no pixels.
+            kinds = Counter(re.sub(r"[\d\W_]", "", name) for name in table.head[0])
+            is_of_one_kind = sum(n > 4 and len(kind) > 2 for kind, n in kinds.items()) < 2
+            is_wide = table.width > 60 and is_of_one_kind
+            is_wide = is_wide and (len(shades) > 2 or "pix" in table.head[0][9].lower())
             is_submission = re.search(f"submission|{SOLUTION}|{SAMPLE}", name_of(file))
             return not is_submission and (is_wide or pixel_cell(table) is not None)
     return False

@@ -47,7 +47,10 @@ def arrays_in(file: File) -> dict[str, np.ndarray]:
         if not file.name.lower().endswith(".npz"):
             return {"": _array(file, stream)}
         with zipfile.ZipFile(stream) as archive:
-            return {n[:-4].lower(): _array(file, archive.open(n)) for n in archive.namelist()}
+            return {
+                re.sub("(?<=[a-z])(?=[A-Z])", "_", n[:-4]).lower(): _array(file, archive.open(n))
+                for n in archive.namelist()
+            }
 
 
 def _pixels(file: File, values: np.ndarray, shape: tuple[int, ...] | None) -> np.ndarray:
@@ -85,7 +88,7 @@ def read_arrays(file: File, shape: tuple[int, ...] | None) -> tuple[ImageRows, I
         arrays = {"x": arrays["arr_0"], "y": arrays["arr_1"]}
     parts: dict[str, ImageRows] = {}
     for part in ("train", "val", "test"):
-        own = [n for n in arrays if [*re.findall("val|test", n), "train"][0] == part]
+        own = [n for n in arrays if [*re.findall("val(?!ue)|test", n), "train"][0] == part]
         labels = [name for name in own if re.search(_LABELS, name)]
         images = [name for name in own if name not in labels and arrays[name].ndim > 1]
         labels = [n for n in labels if images and len(arrays[n]) == len(arrays[images[0]])]

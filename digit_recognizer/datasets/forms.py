@@ -3,6 +3,7 @@
 label          one class                      probability    that of one of two classes
 tags           a set, with spaces between     probabilities  a column for each class or tag
 top            the K likeliest classes        (nothing)      no sample: the metric chooses
+    number         0 or 1, for two classes that only folders' or files' names spell
 """
 
 import re
@@ -16,7 +17,7 @@ from ..stats.decisions import LEAST_PROBABILITY, likeliest_of
 from ..stats.metrics import Metric, metric_named
 from .columns import plain_name
 from .submissions import Answers
-from .targets import ones, shared_start, tag_marks
+from .targets import ones, positive_class, shared_start, tag_marks
 from .text import value_of
 
 
@@ -35,12 +36,6 @@ def columns_of(answers: Answers, classes: Sequence[str]) -> np.ndarray:
         f"{answers.file}: it has {len(names)} columns of answers ({', '.join(names[:3])} …), but "
         f"none for the class {lacking[0]!r}. Name the columns as the training labels are spelt."
     )
-
-
-def positive_class(column: str, classes: Sequence[str]) -> int:
-    """Whose probability one column holds: the class that it is named after, or else the second."""
-    words = set(re.split(r"[\W_]+", column.casefold())) | {column.casefold()}
-    return int(classes[0].casefold() not in words or classes[1].casefold() in words)
 
 
 def _numbers(cells: np.ndarray) -> np.ndarray:
@@ -69,7 +64,11 @@ def form_of(sample: Answers | None, classes: Sequence[str], are_tags: bool) -> t
     if len(classes) == 2 and are_fractions and _are_shares(sample.labels, classes):
         return "probability", "auc"
     guesses = first.split()
-    if len(guesses) > 1 and first not in classes and set(guesses) <= set(_one_word(classes)):
+    if (
+        len(guesses) > 1
+        and first not in classes
+        and np.isin(guesses, _one_word(classes)).mean() >= 0.5
+    ):
         return "top", f"map@{len(guesses)}"
     return "label", "accuracy"
 
@@ -104,7 +103,20 @@ def written_form(task: Task, metric: Metric) -> str:
         return "probability"
     if metric.takes_probabilities and not task.form:
         return "probabilities"
-    return "tags" if task.has_tags else "label"
+    return "tags" if task.has_tags else "number" if task.form == "number" else "label"
+
+
+def form_note(task: Task, metric: Metric) -> str:
+    """What was made up for the submission, or where its form and the metric disagree."""
+    has_probabilities = written_form(task, metric).startswith("probab")
+    is_marked = task.has_tags and has_probabilities
+    if has_probabilities == metric.takes_probabilities or is_marked or metric.name == "accuracy":
+        return task.form_note
+    held, scored = ("probabilities", "labels") if has_probabilities else ("labels", "probabilities")
+    return (
+        f"The sample submission asks for {held}, and {metric.title} scores {scored}. The file "
+        f"follows the sample, so these scores are not the file's. Check --metric."
+    )
 
 
 def answers_of(
@@ -126,7 +138,8 @@ def answers_of(
     else:
         if metric.takes_probabilities:
             decided = likeliest_of(task.labels, decided)
-        cells = label_names(_one_word(classes) if task.has_tags else classes, decided)
+        names = _one_word(classes) if task.has_tags else "01" if form == "number" else classes
+        cells = label_names(list(names), decided)
     return Answers("The submission", header, task.test_ids, cells)
 
 
@@ -202,7 +215,7 @@ def check_submission(submission: Answers, task: Task, metric: Metric | None) -> 
             f"change it to the sample submission's {','.join(task.header)}."
         )
     labels = submission.labels_for(task.test_ids, f"the test rows in {task.source}")
-    if form.startswith("probab"):
+    if form.startswith("probab") or form == "number":
         _probabilities(submission, task.classes)
     elif form:
         is_one = form == "label"

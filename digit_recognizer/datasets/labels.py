@@ -103,6 +103,10 @@ def _natural_order(name: str) -> list[tuple[int, float | str]]:
     return [(0, value_of(part)) if is_number(part) else (1, part) for part in parts]
 
 
+def in_order(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(sorted(names), key=_natural_order))
+
+
 def number_classes(file: object, labels: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
     """The classes in order, and each row's position among them."""
     names, positions = np.unique(labels, return_inverse=True)
@@ -112,5 +116,5 @@ def number_classes(file: object, labels: np.ndarray) -> tuple[tuple[str, ...], n
             f"{file}: {found}, where 2 to {MOST_CLASSES:,} different ones are needed. Check that "
             "the file is whole; if another column holds the labels, name it with --label-column."
         )
-    classes = sorted(names.tolist(), key=_natural_order)
-    return tuple(classes), np.array([classes.index(name) for name in names])[positions]
+    classes = in_order(names.tolist())
+    return classes, np.array([classes.index(name) for name in names])[positions]

@@ -24,7 +24,7 @@ from .pixel_files import read_pixel_files
 from .practice import PRACTICE
 from .submissions import Answers, read_answers
 from .tables import ImageRows
-from .targets import targets_of
+from .targets import positive_class, targets_of
 
 
 def find_data(path: Path) -> Album | Files:
@@ -50,7 +50,9 @@ def load(
     else:
         expected = Expected(_parse_shape(shape), label_column, group)
         path = Path(data).expanduser()
-        task = replace(_read(find_data(path), expected, transpose), source=str(path.resolve()))
+        task = replace(
+            _read(find_data(path), expected, transpose, metric), source=str(path.resolve())
+        )
     chosen = metric_named(metric or task.metric, len(task.classes), are_tags=task.has_tags)
     check_metric(chosen, task.classes)
     return replace(task, metric=chosen.name, reading=json.dumps(reading | {"metric": metric}))
@@ -77,7 +79,7 @@ def _label_names(rows: ImageRows) -> tuple[str, ...]:
     return rows.label_names or tuple(map(str, range(rows.labels[:1].size)))
 
 
-def _read(files: Album | Files, expected: Expected, transpose: bool) -> Task:
+def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str | None) -> Task:
     stamp, sample = files.stamp, None
     has_test = bool(isinstance(files, Album) or files.test or is_numpy(files.train))
     key = read_answers(files.solution) if files.solution and has_test else None
@@ -92,7 +94,15 @@ def _read(files: Album | Files, expected: Expected, transpose: bool) -> Task:
     source, train, test = _rows(files, expected, sample, transpose)
 
     assert train.labels is not None
-    classes, labels = targets_of(source, train.labels, _label_names(train), expected.sample_columns)
+    is_by_place = isinstance(files, Album) and not train.label_names
+    may_be_tags = not is_by_place and metric in (None, "f1", "macro-f1", "auc", "log-loss")
+    classes, labels = targets_of(
+        source, train.labels, _label_names(train), expected.sample_columns, may_be_tags=may_be_tags
+    )
+    # F1, and a submission of 0 and 1, take the second class for the positive one.
+    is_free_to_order = (isinstance(files, Album) or metric == "f1") and labels.ndim == 1
+    if is_free_to_order and len(classes) == 2 and not positive_class(expected.label_name, classes):
+        classes, labels = classes[::-1], 1 - labels
     sample, are_tags = sample if len(test.images) else None, labels.ndim == 2
     header, ids = submission_format(files.test or source, test, sample)
     answers = None
@@ -106,8 +116,19 @@ def _read(files: Album | Files, expected: Expected, transpose: bool) -> Task:
     if answers is not None and not are_tags:
         _check_answers(files.solution or files.test or source, source, answers, classes)
     column = group_column(source, train, strata_of(labels), expected)
-    form, metric = form_of(sample, classes, are_tags)
-    form_note = ""
+    (form, usual), form_note = form_of(sample, classes, are_tags), ""
+    if sample and is_by_place and form == "label" and not {*sample.labels} & {*classes}:
+        if (
+            len(classes) == 2
+            and {*sample.labels} <= {"0", "1"}
+            and not (key and {*key.labels} & {*classes})
+        ):
+            form = "number"
+        else:
+            form_note = (
+                f"The sample has {sample.labels[0]}, but the answers are names such as "
+                f"{classes[0]}. If the competition wants numbers, name the folders by them."
+            )
     if len(ids) and not sample:
         form_note = f"No sample submission was found, so the header is {','.join(header)}"
         form_note += (
@@ -126,7 +147,7 @@ def _read(files: Album | Files, expected: Expected, transpose: bool) -> Task:
         train_groups=group_cells(train, column),
         test_groups=group_cells(test, column),
         form_note=form_note,
-        metric=metric,
+        metric=usual,
         form=form if files.sample or form == "probabilities" else "",
         train_pictures=train.pictures,
         test_pictures=test.pictures,

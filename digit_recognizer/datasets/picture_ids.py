@@ -9,6 +9,8 @@ from ..core.errors import UserError
 from .album import Entry, role_of
 from .picture_file import SUFFIXES
 
+_PLAIN_TEST = re.compile(r"(\w+_)?test(ing)?[\W_]*(set|data|images?|imgs?|\d*)", re.I)
+
 
 def _stem(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
@@ -37,10 +39,16 @@ class Finder:
             max(0, len(first) - 1),
         )
 
+        self._has_training_folder = any(
+            role_of(name) == "train" for folder in set(folders) for name in folder[self._shared :]
+        )
+
     def role(self, picture: Entry) -> tuple[str, int]:
         """By its outermost folder that has one, as a class may be `train` too; and its depth."""
         for depth in range(self._shared, len(picture.parts) - 1):
-            if role := role_of(picture.parts[depth]):
+            role = role_of(name := picture.parts[depth])
+            # With no training folder, `valid` and `test tube` are classes.
+            if role and (self._has_training_folder or _PLAIN_TEST.fullmatch(name)):
                 return role, depth + 1
         return "", 0
 
@@ -71,7 +79,10 @@ class Finder:
         is_own = [bool(found) and self.role(found[0])[0] == role for found in options]
         if 2 * sum(is_own) > len(ids):
             other = "train" if role == "test" else "test"
-            options = [[p for p in found if self.role(p)[0] != other] for found in options]
+            options = [
+                [p for p in found if self.role(p)[0] != other or other in identifier.lower()]
+                for identifier, found in zip(ids, options, strict=True)
+            ]
         if missing := [
             i or "an empty id" for i, found in zip(ids, options, strict=True) if not found
         ]:

@@ -10,10 +10,11 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.progress import note
 from .album import Album, Entry
-from .columns import plain_name
+from .columns import LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
 from .decoding import decode
 from .labels import check_labels, one_spelling
 from .layout import Expected
+from .picture_file import SUFFIXES
 from .picture_ids import Finder, listed
 from .submissions import Answers
 from .tables import ImageRows
@@ -40,12 +41,37 @@ def _columns(file: Path, finder: Finder) -> tuple[dict[str, np.ndarray], str, li
         has_header = not any(finder.candidates(cell, "") for cell in first if len(cell) > 1)
         names = first if has_header else [str(position) for position in range(table.width)]
         lines, cells = table.text_rows(0 if has_header else None)
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise UserError(f"{file}: two columns are named {twice[0]}. Rename or remove one.")
     columns = {name: one_spelling(cells[:, i].tolist()) for i, name in enumerate(names)}
-    # Backwards, so that an index that pandas put in front loses to equally good ids.
-    shares = {name: finder.share_found(columns[name].tolist()) for name in reversed(columns)}
-    named = [name for name in shares if re.search("id|file|im|name|path", name, re.I)]
-    best = max([*reversed(named), *shares], key=lambda name: shares[name] + 0.3 * (name in named))
-    return columns, best if shares[best] > 0.2 else "", lines.tolist()
+    return columns, _id_column(file, columns, finder), lines.tolist()
+
+
+def _id_column(file: Path, columns: dict[str, np.ndarray], finder: Finder) -> str:
+    """Where the files are numbered, a mere count of the rows names them too, and wrongly."""
+    shares = {name: finder.share_found(cells.tolist()) for name, cells in columns.items()}
+    found = [name for name, share in shares.items() if share > max(0.2, max(shares.values()) / 2)]
+    for is_likelier in (
+        lambda name: Path(columns[name][0]).suffix.lower() in SUFFIXES,
+        lambda name: not is_named(ROW_NUMBER_NAMES, name),
+        lambda name: re.search("id|file|im|name|path|pic|photo", name, re.I),
+        lambda name: shares[name] > 0.9 * max(shares.values()),
+    ):
+        found = list(filter(is_likelier, found)) or found
+    meant = (
+        [
+            {tuple(finder.candidates(columns[name][row], "train")[:1]) for name in found}
+            for row in range(min(20, len(columns[found[0]])))
+        ]
+        if found
+        else []
+    )
+    if any(len(files) > 1 for files in meant):
+        raise UserError(
+            f"{file}: its columns {' and '.join(found)} name different pictures. Remove all "
+            "but the one that names each row's own."
+        )
+    return next(iter(found), "")
 
 
 def _from_table(file: Path, finder: Finder, expected: Expected, role: str) -> _Listed | None:
@@ -99,7 +125,7 @@ def _from_places(album: Album, finder: Finder, test: set[Entry]) -> _Listed:
     if not counts["train"] or (counts[""] and not any(labels) and not any(_name_classes(files))):
         files = [picture for picture, role in roles.items() if role != "test"]
         labels = _folder_classes(files, None)
-    elif counts["val"]:
+    elif any(name and roles[p] == "val" for name, p in zip(labels, files, strict=True)):
         note(f"{album.place}: the validation pictures train too, as the folds take their place.")
     if len({n for n, p in zip(labels, files, strict=True) if n and roles[p] != "val"}) < 2:
         labels = _name_classes(files)
@@ -115,15 +141,34 @@ def _from_places(album: Album, finder: Finder, test: set[Entry]) -> _Listed:
     return _Listed(files, _ids(files), np.array(list(filter(None, labels))))
 
 
-def _training_rows(album: Album, finder: Finder, expected: Expected) -> _Listed | None:
+def _has_class_folders(album: Album, finder: Finder) -> bool:
+    files = [picture for picture in album.pictures if finder.role(picture)[0] in ("train", "")]
+    return len(set(_folder_classes(files, finder)) - {""}) > 1
+
+
+def _main_table(album: Album, finder: Finder, expected: Expected) -> _Listed | None:
+    """Beside class folders, a table of another name may hold anything: cameras, boxes, names."""
     for table in album.labelled:
+        is_aside = not re.search("train|label", table.name, re.I)
+        has_folders = is_aside and _has_class_folders(album, finder)
         try:
-            if not (train := _from_table(table, finder, expected, "train")):
-                continue
+            train = _from_table(table, finder, expected, "train")
         except UserError:
-            if table.suffix.lower() == ".txt" and not re.search("train|label", table.name, re.I):
-                continue  # a note
+            if has_folders or (is_aside and table.suffix.lower() == ".txt"):
+                continue
             raise
+        if train and has_folders and not expected.label_column:
+            name = plain_name(train.label_names[0])
+            if not is_named(LABEL_NAMES, name) and name != plain_name(expected.label_name):
+                note(f"{table} is not used: the folders give the labels, unless --label-column.")
+                return None
+        if train:
+            return train
+    return None
+
+
+def _training_rows(album: Album, finder: Finder, expected: Expected) -> _Listed | None:
+    if train := _main_table(album, finder, expected):
         more = album.validation and _from_table(album.validation, finder, expected, "val")
         if not more or (more.label_names, [*more.others]) != (train.label_names, [*train.others]):
             return train
@@ -144,6 +189,9 @@ def _training_rows(album: Album, finder: Finder, expected: Expected) -> _Listed 
 def _test_rows(album: Album, finder: Finder, expected: Expected, sample: Answers | None) -> _Listed:
     of_test = replace(expected, classes=frozenset("?"))
     table = album.test and _from_table(album.test, finder, of_test, "test")
+    for cells in table.others.values() if table and sample else ():
+        if table and sample and set(cells) >= set(sample.ids) > set(table.ids) & set(sample.ids):
+            table = replace(table, ids=cells)  # the sample has ids, and the table their files
     if table and (not sample or not sample.has_ids or set(table.ids) >= set(sample.ids)):
         rows = np.flatnonzero(
             np.isin(table.ids, sample.ids if sample and sample.has_ids else table.ids)
@@ -166,6 +214,20 @@ def _some(rows: _Listed, kept: np.ndarray) -> _Listed:
     )
 
 
+def _apart(
+    table: object, train: _Listed, test: _Listed, shared: set[Entry]
+) -> tuple[_Listed, _Listed]:
+    """One table may list both parts. Its labels for the test pictures are then the answer key."""
+    if len(shared) == len(train.files):
+        raise UserError(f"{table}: all its pictures are test pictures. Give the training table.")
+    note(f"{table}: {len(shared):,} of its rows are test pictures, and are not trained on.")
+    row_of = {file: row for row, file in enumerate(train.files)}
+    if test.labels is None and len(shared) == len(test.files):
+        key = _some(train, np.array([row_of[file] for file in test.files]))
+        test = replace(test, labels=key.labels, label_names=key.label_names)
+    return _some(train, np.flatnonzero([file not in shared for file in train.files])), test
+
+
 def read_album(
     album: Album, expected: Expected, sample: Answers | None
 ) -> tuple[object, ImageRows, ImageRows]:
@@ -175,6 +237,8 @@ def read_album(
     source = album.labelled[0] if train else album.place
     known = replace(expected, label_name=train.label_names[0]) if train else expected
     test = _test_rows(album, finder, known, sample)
+    if train and (shared := set(train.files) & set(test.files)):
+        train, test = _apart(source, train, test, shared)
     if train is None:
         train = _from_places(album, finder, set(test.files))
         for found in (_folder_classes(test.files, finder), _name_classes(test.files)):

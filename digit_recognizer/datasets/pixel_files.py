@@ -6,46 +6,69 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.errors import UserError
+from ..core.progress import note
 from .arrays import arrays_in, label_text, read_arrays
-from .columns import LABEL_NAMES, is_named, plain_name
+from .columns import plain_name
 from .discovery import Files, is_idx, is_numpy
 from .idx import read_idx
-from .labels import check_labels
+from .labels import check_labels, one_spelling
 from .layout import Expected
 from .tables import ImageRows, read_table
 from .text import File, is_number, text_table
 
 
+def _by_id(
+    file: File, rows: ImageRows, columns: list[np.ndarray], names: list[str]
+) -> list[np.ndarray]:
+    """The columns but for any ids, in the images' order."""
+    is_id = [len(set(cells)) == len(cells) > 2 and len(columns) > 1 for cells in columns]
+    ids = [(cells, name) for cells, name, own in zip(columns, names, is_id, strict=True) if own]
+    rest = [cells for cells, own in zip(columns, is_id, strict=True) if not own] or columns[-1:]
+    for cells, name in reversed(ids):
+        for own_name, own in rows.others.items():
+            if plain_name(name) and plain_name(name) == plain_name(own_name):
+                row_of = {cell.lstrip("0"): row for row, cell in enumerate(cells.tolist())}
+                if lacking := [cell for cell in own.tolist() if cell.lstrip("0") not in row_of]:
+                    raise UserError(f"{file}: no label for the id {lacking[0]}. Add its row.")
+                return [column[[row_of[cell.lstrip("0")] for cell in own]] for column in rest]
+    return rest
+
+
+def _label_table(file: File, rows: ImageRows) -> tuple[np.ndarray, tuple[str, ...]]:
+    with text_table(file, fewest_columns=1) as table:
+        cells = table.text_rows(None)[1]
+    first, names = cells[0].tolist(), [""] * cells.shape[1]
+    is_counted = first == list(map(str, range(len(first))))  # as pandas names columns
+    is_worded = not any(map(is_number, first)) and not (cells[1:] == cells[0]).any()
+    if len(cells) == len(rows.images) + 1 and is_counted:
+        note(f"{file}: one row more than there are images, so its first is taken for a header.")
+    if is_worded or (len(cells) == len(rows.images) + 1 and is_counted):
+        names, cells = first, cells[1:]
+    columns = _by_id(file, rows, [one_spelling(column.tolist()) for column in cells.T], names)
+    labels = columns[0] if len(columns) == 1 else np.stack(columns, 1)
+    return labels, tuple(filter(None, names[-len(columns) :]))
+
+
 def _with_labels(rows: ImageRows, file: File | None) -> ImageRows:
-    """From a file of their own: in the images' order, unless both have the same ids."""
+    """From a file of their own: in the images' order, unless both have the same column of ids."""
     if file is None:
         return rows
-    names: list[str] = []
     if is_numpy(file):
-        labels, lines = label_text(next(iter(arrays_in(file).values()))), None
+        labels, names = label_text(next(iter(arrays_in(file).values()))), tuple[str, ...]()
     else:
-        with text_table(file, fewest_columns=1) as table:
-            lines, cells = table.text_rows(None)
-        first = cells[0].tolist()
-        is_named_so = any(is_named(LABEL_NAMES, name) and len(name) > 1 for name in first)
-        is_worded = not all(map(is_number, first)) and all(map(is_number, cells[-1].tolist()))
-        if is_named_so or is_worded or len(cells) == len(rows.images) + 1:
-            names, cells, lines = first, cells[1:], lines[1:]
-        labels = label_text(cells)
-        if labels.ndim == 2 and len(set(ids := labels[:, 0])) == len(labels) > 2:
-            labels, names, order = label_text(labels[:, 1:]), names[1:], ids.argsort()
-            for own in rows.others.values():
-                if set(own) == set(ids):
-                    labels = labels[order[np.searchsorted(ids, own, sorter=order)]]
-                    break
+        labels, names = _label_table(file, rows)
     if len(labels) != len(rows.images):
         raise UserError(
             f"{file}: {len(labels):,} labels for {len(rows.images):,} images. "
             "One file may be cut short; use the two files of one data set."
         )
-    if labels.ndim == 1 and lines is not None:
-        check_labels(file, labels.tolist(), lines.tolist())
-    return replace(rows, labels=labels, label_names=tuple(names))
+    return _checked(replace(rows, labels=labels, label_names=names), file, bool(names))
+
+
+def _checked(rows: ImageRows, file: File, has_header: bool = False) -> ImageRows:
+    if rows.labels is not None and rows.labels.ndim == 1:
+        check_labels(file, rows.labels.tolist(), range(1 + has_header, len(rows.labels) + 2))
+    return rows
 
 
 def _by_usage(rows: ImageRows) -> tuple[ImageRows, ImageRows]:
@@ -78,7 +101,7 @@ def _read_tables(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows
 
 def _read_numpy(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
     train, test = read_arrays(files.train, expected.shape)
-    if (train := _with_labels(train, files.train_labels)).labels is None:
+    if (train := _with_labels(_checked(train, files.train), files.train_labels)).labels is None:
         raise UserError(
             f"{files.train}: it has images but no labels. Save them in it as y, or beside it "
             "as train_labels.npy."

@@ -1,6 +1,7 @@
 """What is to be predicted: one class a row, or tags; in one column, or in a column each."""
 
 import os
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from ..core.errors import UserError
 from .columns import GROUP_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
 from .labels import is_index, number_classes
 from .layout import Expected
+
+_NEGATIVE = r"(normal|no|not|non|neg|negative|healthy|benign|ok|good|clean|absent)([\W_].*)?"
 
 
 def is_binary(cells: np.ndarray) -> bool:
@@ -51,6 +54,7 @@ def find_targets(
         [n for n in rest if len(sample) > 1 and set(map(plain_name, set(columns[n]))) <= sample]
         or [name for name in rest if plain_name(name) == "label"]
         or [name for name in rest if is_named(LABEL_NAMES, name)]
+        or [name for name in rest if re.match("class|label|categor|target", name, re.I)]
         or rest
     )
     if len(found) == 1 or (found and all(is_binary(columns[name]) for name in found)):
@@ -94,11 +98,16 @@ def column_classes(names: Sequence[str]) -> list[str]:
 
 
 def targets_of(
-    file: object, labels: np.ndarray, names: Sequence[str], sample_columns: Sequence[str] = ()
+    file: object,
+    labels: np.ndarray,
+    names: Sequence[str],
+    sample_columns: Sequence[str] = (),
+    *,
+    may_be_tags: bool = True,
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """The classes and each row's position among them; or the tags, and rows × tags."""
     if labels.ndim == 1:
-        if not (tags := tags_in(labels, sample_columns)):
+        if not (may_be_tags and (tags := tags_in(labels, sample_columns))):
             return number_classes(file, labels)
         classes = number_classes(file, np.array(tags))[0]
         return classes, tag_marks(labels, classes)
@@ -109,6 +118,21 @@ def targets_of(
                 f"{file}, row {row + 1}, column {name}: {str(cells[row])!r} is neither 0 nor 1. "
                 "Mend or remove the row."
             )
-    if ((marks := ones(labels)).sum(1) == 1).all():
+    counts = (marks := ones(labels)).sum(1)
+    if counts.max() == 1 and 0.95 < counts.mean() < 1:
+        raise UserError(
+            f"{file}, row {counts.argmin() + 1}: none of its columns is 1, where other rows have "
+            "one class. Give the row its class, or remove it."
+        )
+    if (counts == 1).all():
         return number_classes(file, np.array(column_classes(names))[marks.argmax(1)])
     return tuple(names), marks
+
+
+def positive_class(column: str, classes: Sequence[str]) -> int:
+    """Of two, the one that a column is named after; or else the second, unless that is `normal`."""
+    words = [" ".join(re.findall(r"[^\W_]+", text.casefold())) for text in (column, *classes[:2])]
+    named = [len(name) * (f" {name} " in f" {words[0]} ") for name in words[1:]]
+    if named[0] != named[1] and not words[1].isdecimal():
+        return int(named[1] > named[0])
+    return int([bool(re.fullmatch(_NEGATIVE, name)) for name in words[1:]] != [False, True])

@@ -8,7 +8,8 @@ from ..core import describe
 from ..core.plan import Plan
 from ..core.recipe import Recipe
 from ..core.task import Task
-from ..datasets.forms import metric_of, positive_class, written_form
+from ..datasets.forms import metric_of, written_form
+from ..datasets.targets import positive_class
 from ..learners.pretrained import backbones_in
 from ..stats import ALPHA
 from .wording import counted, p_value
@@ -16,15 +17,20 @@ from .wording import counted, p_value
 
 def _metric_and_form(task: Task) -> str:
     metric = metric_of(task)
-    line = f"Metric: {metric.title}. If the competition has another, give --metric."
+    of_class = f" of class {task.classes[1]}" * (metric.title == "F1")
+    line = f"Metric: {metric.title}{of_class}. If the competition has another, give --metric."
+    if task.has_tags and task.form in ("tags", ""):
+        line += "\nIf the spaces belong to the classes' names, give --metric accuracy."
     if not len(task.test_ids):
         return line
     positive = task.classes[positive_class(task.header[-1], task.classes)]
+    flip = "" if positive.isdecimal() else " (if the other is wanted, name the classes 0 and 1)"
     form = {
         "label": "one class for each row",
         "tags": "each row's tags, with spaces between",
         "top": "each row's likeliest classes, in order",
-        "probability": f"the probability of class {positive}",
+        "probability": f"the probability of class {positive}{flip}",
+        "number": f"0 for {task.classes[0]} and 1 for {task.classes[1]}",
         "probabilities": "a probability for each class",
     }[written_form(task, metric)]
     if task.has_tags and task.form == "probabilities":
@@ -77,9 +83,11 @@ def _audit(audit: Audit) -> str:
     return "\n".join(findings(audit))
 
 
-def _rows(rows: Iterable[int], most: int = 5) -> str:
-    numbers = [str(row + 1) for row in rows]
-    return "rows " + ", ".join(numbers[:most] + ["…"] * (len(numbers) > most))
+def _rows(task: Task, rows: Iterable[int], most: int = 5) -> str:
+    """Pictures go by their ids."""
+    names = [str(row + 1 if task.train_ids is None else task.train_ids[row]) for row in rows]
+    listed = ", ".join(names[:most] + ["…"] * (len(names) > most))
+    return f"rows {listed}" if task.train_ids is None else listed
 
 
 def _by_chance(count: int, rows: int) -> str:
@@ -87,14 +95,15 @@ def _by_chance(count: int, rows: int) -> str:
 
 
 def findings(audit: Audit) -> list[str]:
-    counts, classes = audit.counts, audit.task.classes
+    task, counts, classes = audit.task, audit.counts, audit.task.classes
     ratio = counts.max() / max(counts.min(), 1)
     advice = "accuracy is a fair measure" if ratio < 2 else "accuracy will favour the large classes"
+    advice = f": {advice}" if task.metric == "accuracy" and not task.has_tags else ""
     values = audit.histogram.nonzero()[0]
     lines = [
         "Nulls: none; a file with an empty or non-numeric cell does not load.",
         f"Balance: from {counted(counts.min(), 'row')} (class {classes[counts.argmin()]}) to "
-        f"{counts.max():,} (class {classes[counts.argmax()]}), a ratio of {ratio:.2f}: {advice}.",
+        f"{counts.max():,} (class {classes[counts.argmax()]}), a ratio of {ratio:.2f}{advice}.",
         f"Pixels: {values[0]} to {values[-1]}, mean {audit.mean:.1f}, deviation "
         f"{audit.deviation:.1f}; {audit.histogram[0] / audit.histogram.sum():.1%} are 0. "
         f"{audit.constant_pixels.sum()} of {audit.constant_pixels.size} positions never change.",
@@ -104,23 +113,23 @@ def findings(audit: Audit) -> list[str]:
         lines = lines[1:2] if audit.task.is_photographic else lines[1:]
 
     blank = f"{len(audit.blank_rows)} in training"
-    blank += f" ({_rows(audit.blank_rows)})" if len(audit.blank_rows) else ""
+    blank += f" ({_rows(task, audit.blank_rows)})" if len(audit.blank_rows) else ""
     lines.append(f"Blank images: {blank}, {len(audit.blank_test_rows)} in test.")
 
     duplicates = "none."
     if len(audit.repeated_rows):
         duplicates = (
             f"{counted(len(audit.repeated_rows), 'repeat')} of an earlier image "
-            f"({_rows(audit.repeated_rows)}); every split keeps copies on one side. "
+            f"({_rows(task, audit.repeated_rows)}); every split keeps copies on one side. "
             f"Conflicting labels: {counted(len(audit.conflicting_rows), 'image')}"
-            + "".join(f" ({_rows(rows)})" for rows in audit.conflicting_rows[:3])
+            + "".join(f" ({_rows(task, rows)})" for rows in audit.conflicting_rows[:3])
             + "."
         )
     if len(near := audit.near_copies):
         duplicates = "no exact ones." if duplicates == "none." else duplicates
         duplicates += (
-            f" Near-copies: {counted(len(near), 'image')} ({_rows(near)}), each kept in one fold "
-            f"with the image that it looks like.{_by_chance(len(near), len(audit.likeness))}"
+            f" Near-copies: {counted(len(near), 'image')} ({_rows(task, near)}), each kept in "
+            f"one fold with the image that it looks like.{_by_chance(len(near), len(task.labels))}"
         )
     lines.append(f"Duplicates: {duplicates}")
 
@@ -142,5 +151,6 @@ def findings(audit: Audit) -> list[str]:
             if shifted
             else f"Shift: none seen in {traits} (largest: {gaps})."
         )
-    lines.append(f"Least like their class: {_rows(audit.least_typical)} (odd, but seldom wrong).")
+    odd = _rows(task, audit.least_typical)
+    lines.append(f"Least like their class: {odd} (odd, but seldom wrong).")
     return lines

@@ -123,7 +123,7 @@ def intervals_figure(title: str, comparisons: Sequence[Comparison]) -> Figure:
     axes.set_yticks(range(len(comparisons)), [literal(name) for name in names])
     axes.set_ylim(len(comparisons) - 0.5, -0.5)
     axes.set_xlabel(
-        f"gain in {metric.title}{unit and ','}{unit} "
+        f"improvement in {metric.title}{unit and ','}{unit} "
         f"(thick: 90%; thin: 95%; shaded: the margin, ±{margin:g})"
     )
     return figure

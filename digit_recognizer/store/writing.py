@@ -1,10 +1,11 @@
 """Writing all of a run but its members."""
 
 import contextlib
+import json
 import platform
 import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -72,10 +73,15 @@ def write_run(
 ) -> Run:
     """A blend's parts must be there already. `blended` names them, if it is made by hand."""
     earlier = Run(folder) if (folder / "run.json").exists() else None
+    reading = json.loads(task.reading)
+    if earlier and earlier.record["data"].get("metric_is_given") and not reading.get("metric"):
+        reading["metric"] = earlier.metric_name
+        task = replace(task, metric=earlier.metric_name, reading=json.dumps(reading))
     versions = {name: metadata.version(name) for name in ("digit-recognizer", "torch", "numpy")}
     fingerprint = earlier.fingerprint if earlier else task.fingerprint
     data: dict = {"source": task.source, "fingerprint": fingerprint, "group_by": task.group_by}
     data |= {"metric": task.metric, "photographic": task.is_photographic}
+    data["metric_is_given"] = bool(reading.get("metric"))  # and so kept when the run is resumed
     command = plan.command(task.source, task.reading, folder.name, on_photos=task.is_photographic)
     record = {
         "format": FORMAT,

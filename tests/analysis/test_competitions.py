@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from photos import CLASSES, add_row, photo, put, write_album
+from photos import CLASSES, add_row, photo, put, write_album, write_photos
 from sklearn import metrics as oracle
 from support import TINY, digits, real_digits, refusal, write_competition, write_csv
 
@@ -167,3 +167,43 @@ def test_kappa_needs_an_order():
     assert "needs grades in an order" in refusal(
         "data", "--data", write_album(), "--metric", "kappa"
     )
+
+
+def test_classes_in_names_are_numbered_where_the_sample_has_numbers(backbone):
+    write_photos("train/{1}.{0}.jpg".format, range(24), classes=2)
+    write_photos("test1/{0}.jpg".format, range(24, 28), classes=2)
+    write_csv("data/sampleSubmission.csv", ["id", "label"], [(row, 0) for row in range(24, 28)])
+    dr.write_submission(dr.cross_validate("data", backbone=backbone, size=32, folds=2))
+    assert read("submission.csv").label.tolist() == list("0101")
+
+
+@pytest.mark.parametrize(
+    ("labels", "column"), [(["hot dog", "not hot dog"], "is_hot_dog"), (["defect", "normal"], "y")]
+)
+def test_the_positive_class_is_the_one_that_is_meant(backbone, labels, column):
+    write_album(48, 24, 2, ([column], [0.5]), labels)
+    with_noise(labels)
+    run = dr.cross_validate("data", backbone=backbone, size=32, folds=3)
+    dr.write_submission(run)
+    key = read("data/solution.csv").label == labels[0]
+    assert oracle.roc_auc_score(key, read("submission.csv")[column]) > 0.7
+    write_csv("data/sample_submission.csv", ["id", column], [(i, labels[1]) for i in key.index])
+    score = dr.write_submission(run, metric="f1").test_score.value
+    assert score == pytest.approx(oracle.f1_score(key, read("submission.csv")[column] == labels[0]))
+
+
+def test_a_resumed_run_keeps_its_metric_and_kappa_places_an_unseen_grade(backbone):
+    write_album(labels="013")
+    key = read("data/solution.csv")
+    key.iloc[0, 0] = "2"
+    key.to_csv("data/solution.csv")
+    options = {"backbone": backbone, "size": 32, "folds": 2, "run": "it"}
+    dr.cross_validate(dr.load("data", metric="kappa"), seeds=1, **options)
+    score = dr.write_submission(dr.cross_validate("data", **options)).test_score
+    expected = oracle.cohen_kappa_score(key, read("submission.csv"), weights="quadratic")
+    assert (score.metric.name, score.value) == ("kappa", pytest.approx(expected))
+    judged = dr.compare(
+        "data/solution.csv", "submission.csv", truth="data/solution.csv", metric="kappa"
+    )
+    assert judged.sides[1].score.value == pytest.approx(expected)
+    assert "not the file's" in str(dr.write_submission("it", metric="log-loss"))

@@ -71,6 +71,24 @@ def both_count_from_zero():
     write_csv("data/sampleSubmission.csv", ("image", "species"), [(row, "cat") for row in range(6)])
 
 
+def a_counter_beside():
+    by_table("images/{}.jpg", "images/{}.jpg", "{}")
+    rows = [(11 - row, f"{row}.jpg", CLASSES[row % 3]) for row in reversed(TRAIN)]
+    write_csv("data/train.csv", ["id", "picture", "species"], rows)
+
+
+def ids_apart_from_files():
+    by_table("train/p{}.jpg", "test/p{}.jpg", "p{}")
+    write_csv("data/test.csv", ["id", "file"], [(row, f"p{row}.jpg") for row in TEST])
+    write_csv("data/sampleSubmission.csv", ["id", "species"], [(row, "cat") for row in TEST])
+
+
+def one_table():
+    by_place("train/{0}.jpg", "test/{0}.jpg")
+    rows = [(f"{'train' if r < 12 else 'test'}/{r}.jpg", CLASSES[r % 3]) for r in range(18)]
+    write_csv("data/birds.csv", ["path", "labels"], rows)
+
+
 LAYOUTS = {
     "no extension": lambda: by_table("train_images/a{}.jpeg", "test_images/a{}.JPG", "a{}"),
     "one folder": lambda: by_table("images/{}.png", "images/{}.png", "{}.png", name="labels.csv"),
@@ -84,6 +102,13 @@ LAYOUTS = {
     "deep": lambda: by_place("train/train/{1}/images/{0}.jpg", "test/unknown/{0}.jpg"),
     "no train folder": lambda: by_place("{1}/{0}.jpg", "test/{0}.jpg"),
     "in the name": lambda: by_place("train/{1}.{0}.jpg", "test1/{0}.jpg"),
+    "a counter beside": a_counter_beside,
+    "a side table": lambda: (
+        by_place("train/{1}/{0}.jpg", "test/{0}.jpg"),
+        write_csv("data/meta.csv", ["file", "camera"], [(f"{r}.jpg", r % 2) for r in TRAIN]),
+    ),
+    "ids apart from files": ids_apart_from_files,
+    "one table": one_table,
     "val": with_val,
     "one-hot": one_hot,
     "same ids": both_count_from_zero,
@@ -97,7 +122,7 @@ def test_each_layout(layout):
         saved("junk\n", f"data/{junk}")
     task = load("data")
     assert_labelled_by_colour(task)
-    assert (task.answers is not None) == (layout == "test by class")
+    assert (task.answers is not None) == (layout in ("test by class", "one table"))
 
 
 def test_a_class_may_be_called_train():
@@ -109,6 +134,22 @@ def test_a_class_may_be_called_train():
                 photo(row),
             )
         assert load("data").classes == ("bus", "car", "train")
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ("invalid", "valid"),
+        ("beaker", "flask", "test tube"),
+        ("a", "a red", "b", "b red"),
+        ("normal", "cancer"),
+    ],
+)
+def test_a_folders_name_is_one_class(classes):
+    for row in TRAIN:
+        put(f"data/{classes[row % len(classes)]}/{row}.jpg", photo(row))
+    task = load("data")
+    assert task.classes == classes and task.labels.shape == (12,)
 
 
 def pack(kind, folder, path):

@@ -127,9 +127,18 @@ def test_a_bad_array_gets_its_message(arrays, expected):
     assert expected in message("digits.npz")
 
 
-def test_too_few_labels_are_refused():
-    apart("train_x.csv", "train_y.csv", lambda _: table(LABELS[:49]))("train", PARTS["train"])
-    assert "49 labels for 50 images" in message("data")
+@pytest.mark.parametrize("labels", [LABELS[:49], [7, *LABELS[:50]]])
+def test_labels_that_do_not_add_up_are_refused(labels):
+    apart("train_x.csv", "train_y.csv", lambda _: table(labels))("train", PARTS["train"])
+    assert f"{len(labels)} labels for 50 images" in message("data")
+
+
+def test_an_id_without_a_label_is_named():
+    with_shuffled_ids("train", PARTS["train"])
+    saved(
+        Path("data/train_labels.csv").read_text().replace("\n7,", "\n77,"), "data/train_labels.csv"
+    )
+    assert "no label for the id 7" in message("data")
 
 
 @pytest.mark.parametrize("header", [None, ["Label"]])
