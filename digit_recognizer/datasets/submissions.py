@@ -148,7 +148,9 @@ def _columns(table: TextTable, names: list[str] | None) -> tuple[int, ...]:
         while len(used) > 2 and is_named(ROW_NUMBER_NAMES, names[used[0]]):
             used.pop(0)
         rows = [row for row in table.head[table.head.index(names) + 1 :] if len(row) == len(names)]
-        shares = [i for i in used if all(0 <= value_of(row[i]) <= 1 for row in rows)]
+        shares = [
+            i for i in used if 2 * sum(0 <= value_of(row[i]) <= 1 for row in rows) > len(rows)
+        ]
         rest = [i for i in used if i not in shares] or used[:1]
         is_labelled = any(plain_name(name) in ("label", "target", "prediction") for name in names)
         if len(used) > 2 and len(rest) == 1 and not is_labelled:
