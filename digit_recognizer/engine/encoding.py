@@ -16,7 +16,7 @@ from ..core import CACHE
 from ..core.pictures import Images, Pictures, squares
 from ..core.progress import progress
 from ..core.task import digest, image_keys
-from ..learners.head import KINDS
+from ..learners.head import KINDS, Features
 from ..learners.kept import Kept, new_shard, shards_in
 from ..learners.learner import Learner
 from ..learners.pretrained import backbones_in
@@ -87,13 +87,14 @@ class Encoder:
         parts, seconds = [kept for kept, _ in found], sum(cost for _, cost in found)
         if recipe.tune:
             return parts[0], seconds
-        ends = {kind: np.cumsum([part.shape_of(kind)[0] for part in parts]) for kind in KINDS}
-        features = np.empty(len(images), [(k, np.float16, (views, ends[k][-1])) for k in KINDS])
+        arrays = {}
         for kind in KINDS:
-            for part, columns in zip(parts, np.split(features[kind], ends[kind], 2), strict=False):
+            ends = np.cumsum([part.shape_of(kind)[0] for part in parts])
+            arrays[kind] = np.empty((views, len(images), ends[-1]), np.float16)
+            for part, columns in zip(parts, np.split(arrays[kind], ends[:-1], 2), strict=True):
                 for view in range(views):
-                    part.read(kind, view, columns[:, view])
-        return features, seconds
+                    part.read(kind, view, columns[view])
+        return Features(arrays, np.arange(len(images))), seconds
 
     def inputs(self, images: Images, *, tta: bool = False) -> Any:
         """Indexed by row, as the images are."""

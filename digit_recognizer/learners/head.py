@@ -23,6 +23,23 @@ KERNEL_GAIN, LINEAR_GAIN = 4.8, 0.4  # chosen on held-out training rows of two p
 BLOCK = 4096
 
 
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Indexed by row, as an array is, but without a copy: they can take a gigabyte."""
+
+    arrays: dict[str, np.ndarray]  # of each kind, views × all rows × features
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Features":
+        return Features(self.arrays, self.rows[rows])
+
+    def read(self, kind: str, view: int, columns: np.ndarray) -> np.ndarray:
+        return self.arrays[kind][view][self.rows].take(columns, 1).astype(np.float32)
+
+
 def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
 
@@ -93,8 +110,6 @@ def _ridge(
 
 @dataclass(frozen=True)
 class Head:
-    """It takes rows that have the fields of KINDS, each views × features."""
-
     arrays: Weights
     are_tags: bool
 
@@ -106,8 +121,8 @@ class Head:
         head, marks = cls({}, labels.ndim == 2), scores.marks(labels, classes).astype(np.float32)
         chosen = np.sort(random.permutation(len(labels))[: recipe.landmarks])
         for kind, (most, share) in KINDS.items():
-            columns = np.sort(random.permutation(features[kind].shape[2])[:most])
-            sample = features[kind][chosen, 0].take(columns, 1).astype(np.float32)
+            columns = np.sort(random.permutation(features.arrays[kind].shape[2])[:most])
+            sample = features[chosen].read(kind, 0, columns)
             spread = sample.std(0)
             spread = np.maximum(spread, 0.05 * np.median(spread) + 1e-6)
             head.arrays[f"{kind}.columns"], head.arrays[f"{kind}.mean"] = columns, sample.mean(0)
@@ -135,9 +150,9 @@ class Head:
         right = scores.accuracy(labels, likeliest_of(labels, given))
         return float(scores.log_loss(labels, given).mean()), float(right.mean())
 
-    def _points(self, features: np.ndarray, view: int) -> np.ndarray:
+    def _points(self, features: Features, view: int) -> np.ndarray:
         parts = [
-            (features[kind][:, view].take(columns, 1) - self.arrays[f"{kind}.mean"])
+            (features.read(kind, view, columns) - self.arrays[f"{kind}.mean"])
             * self.arrays[f"{kind}.scale"]
             for kind, columns in zip(KINDS, self._columns, strict=True)
         ]
@@ -145,7 +160,7 @@ class Head:
         return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-6)
 
     def predict(
-        self, images: np.ndarray, view: int = 0, *, on_batch: Advance = unwatched
+        self, images: Features, view: int = 0, *, on_batch: Advance = unwatched
     ) -> np.ndarray:
         landmarks, linear = self.arrays["landmarks"].astype(np.float32), self.arrays["linear"]
         found = np.empty((len(images), linear.shape[1]), np.float32)
@@ -159,9 +174,9 @@ class Head:
         return found
 
     def predict_with_tta(
-        self, images: np.ndarray, plain: np.ndarray, on_batch: Advance = unwatched
+        self, images: Features, plain: np.ndarray, on_batch: Advance = unwatched
     ) -> np.ndarray:
-        if images["top"].shape[1] == 1:
+        if len(images.arrays["top"]) == 1:
             return plain
         return (plain + self.predict(images, 1, on_batch=on_batch)) / 2
 

@@ -51,7 +51,7 @@ def test_features_are_timms_own(exact, architecture):
     transform = timm.data.create_transform(**settings)
     inputs = torch.stack([transform(photo(i, i % 3, (64, 64))) for i in range(6)])
     for view, given in enumerate((inputs, inputs.flip(3))):
-        np.testing.assert_allclose(features["top"][:, view], model(given).detach(), 2e-3, 1e-4)
+        np.testing.assert_allclose(features.arrays["top"][view], model(given).detach(), 2e-3, 1e-4)
 
 
 @pytest.mark.parametrize("architecture", ["test_vit", "test_convnext", "test_resnet"])
