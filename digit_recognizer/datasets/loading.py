@@ -79,9 +79,11 @@ def _label_names(rows: ImageRows) -> tuple[str, ...]:
     return rows.label_names or tuple(map(str, range(rows.labels[:1].size)))
 
 
-def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str | None) -> Task:
-    stamp, sample = files.stamp, None
-    has_test = bool(isinstance(files, Album) or files.test or is_numpy(files.train))
+def _sample_and_key(
+    files: Album | Files, expected: Expected
+) -> tuple[Answers | None, Answers | None, Expected]:
+    """A key stands in for a missing sample. Without test rows, a sample only tells the classes."""
+    has_test, sample = bool(isinstance(files, Album) or files.test or is_numpy(files.train)), None
     key = read_answers(files.solution) if files.solution and has_test else None
     with contextlib.nullcontext() if has_test else contextlib.suppress(UserError):
         sample = read_answers(files.sample) if files.sample else None
@@ -91,6 +93,26 @@ def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str
     if sample := (sample or key) if has_test else None:
         names = sample.label_names
         expected = replace(expected, sample_columns=names, label_name=names[0] * (len(names) == 1))
+    return sample, key, expected
+
+
+def _form_for_names(
+    classes: tuple[str, ...], sample: Answers, key: Answers | None
+) -> tuple[str, str]:
+    """And a note. Folders and files may spell the classes otherwise than the submission does."""
+    if {*classes} & {*sample.labels, *(key.labels.ravel() if key else ())}:
+        return "label", ""
+    if len(classes) == 2 and {*sample.labels} <= {"0", "1"}:
+        return "number", ""
+    return "label", (
+        f"The sample has {sample.labels[0]}, but the answers are names such as {classes[0]}. "
+        "If the competition wants numbers, name the folders by them."
+    )
+
+
+def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str | None) -> Task:
+    stamp = files.stamp
+    sample, key, expected = _sample_and_key(files, expected)
     source, train, test = _rows(files, expected, sample, transpose)
 
     assert train.labels is not None
@@ -104,36 +126,24 @@ def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str
     if is_free_to_order and len(classes) == 2 and not positive_class(expected.label_name, classes):
         classes, labels = classes[::-1], 1 - labels
     sample, are_tags = sample if len(test.images) else None, labels.ndim == 2
-    header, ids = submission_format(files.test or source, test, sample)
+    of_test = files.test or source
+    header, ids = submission_format(of_test, test, sample)
     answers = None
     if key and len(ids):
-        answers = replace(key, labels=key_of(key, classes, are_tags)).labels_for(
-            ids, files.test or source
-        )
+        answers = replace(key, labels=key_of(key, classes, are_tags)).labels_for(ids, of_test)
     elif test.labels is not None:
-        own = Answers(files.test or source, ("id", *_label_names(test)), ids, test.labels)
+        own = Answers(of_test, ("id", *_label_names(test)), ids, test.labels)
         answers = key_of(own, classes, are_tags)
     if answers is not None and not are_tags:
-        _check_answers(files.solution or files.test or source, source, answers, classes)
+        _check_answers(files.solution or of_test, source, answers, classes)
     column = group_column(source, train, strata_of(labels), expected)
     (form, usual), form_note = form_of(sample, classes, are_tags), ""
-    if sample and is_by_place and form == "label" and not {*sample.labels} & {*classes}:
-        if (
-            len(classes) == 2
-            and {*sample.labels} <= {"0", "1"}
-            and not (key and {*key.labels} & {*classes})
-        ):
-            form = "number"
-        else:
-            form_note = (
-                f"The sample has {sample.labels[0]}, but the answers are names such as "
-                f"{classes[0]}. If the competition wants numbers, name the folders by them."
-            )
+    if sample and is_by_place and form == "label":
+        form, form_note = _form_for_names(classes, sample, key)
     if len(ids) and not sample:
-        form_note = f"No sample submission was found, so the header is {','.join(header)}"
-        form_note += (
-            "." if header[0] in test.others else ", and the ids count the test rows from 1."
-        )
+        made_up = "" if header[0] in test.others else ", and the ids count the test rows from 1"
+        columns = ",".join(header)
+        form_note = f"No sample submission was found, so the header is {columns}{made_up}."
     return Task(
         train.images,
         labels,

@@ -58,15 +58,8 @@ def _id_column(file: Path, columns: dict[str, np.ndarray], finder: Finder) -> st
         lambda name: shares[name] > 0.9 * max(shares.values()),
     ):
         found = list(filter(is_likelier, found)) or found
-    meant = (
-        [
-            {tuple(finder.candidates(columns[name][row], "train")[:1]) for name in found}
-            for row in range(min(20, len(columns[found[0]])))
-        ]
-        if found
-        else []
-    )
-    if any(len(files) > 1 for files in meant):
+    top_rows = zip(*(columns[name][:20] for name in found), strict=True)
+    if any(len({tuple(finder.candidates(i, "train")[:1]) for i in row}) > 1 for row in top_rows):
         raise UserError(
             f"{file}: its columns {' and '.join(found)} name different pictures. Remove all "
             "but the one that names each row's own."

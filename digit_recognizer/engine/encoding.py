@@ -23,7 +23,7 @@ from ..learners.pretrained import backbones_in
 from .workers import cores
 
 VERSION = 1  # of the features: those that an earlier one has left in the cache are not used
-BATCHES_A_SHARD = 64
+BATCHES_A_SHARD = 32
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,11 @@ class Encoder:
                     lacking = [rows[: 4 * size * threads] for rows in lacking]
                 with progress(title, total) as advance:
                     for view, rows in enumerate(lacking):
+                        encode = partial(backbone.encoded, mirror=bool(view))
                         for some in _pieces(rows, size * BATCHES_A_SHARD):
-                            batches = (images[batch] for batch in _pieces(some, size))
-                            found = []
-                            for one in pool.map(
-                                partial(backbone.encoded, mirror=bool(view)), batches
-                            ):
-                                found.append(one)
-                                advance(size)
-                            fields = {n: np.concatenate([f[n] for f in found]) for n in found[0]}
-                            shards[view].append(new_shard(folders[view], keys[some], fields))
+                            found = pool.map(encode, (images[b] for b in _pieces(some, size)))
+                            shards[view].append(new_shard(folders[view], keys[some], [*found]))
+                            advance(len(some))
             seconds = (time.perf_counter() - start) * (total / sum(map(len, lacking)) - 1)
         kept = Kept.find(shards, keys)
         if trial:
