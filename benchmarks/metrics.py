@@ -78,7 +78,7 @@ def rates(world: World, name: str, classes: int, are_tags: bool, trials: int) ->
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 1_000
+    count = int(sys.argv[1]) if sys.argv[1:] else 500
     print("false alarms (predictions, recipes) and coverage, %:", *(w.name for w in WORLDS), "all")
     with ProcessPoolExecutor() as pool:
         work = [[pool.submit(rates, world, *case, count) for world in WORLDS] for case in CASES]

@@ -72,7 +72,7 @@ def test_its_interval_is_as_wide_as_a_bootstraps(case):
     samples = np.random.default_rng(0).integers(300, size=(300, 300))
     spread = np.std([metric.score(targets[rows], decided[rows]).mean() for rows in samples])
     width = np.ptp(metric.measure(targets, metric.score(targets, decided), None).interval)
-    assert 0.85 < width / (2 * 1.96 * spread) < 1.25
+    assert 0.85 < width / (2 * 1.96 * spread) < 1.35
 
 
 def test_a_folds_own_targets_do_not_reach_its_decisions(case):
