@@ -17,6 +17,7 @@ from scipy import special, stats
 from digit_recognizer import compare, load
 from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.core.plan import Plan
+from digit_recognizer.engine.placing import Placer
 from digit_recognizer.engine.trainer import Trainer
 from digit_recognizer.stats import ALPHA
 from digit_recognizer.stats.accuracy import Accuracy
@@ -142,7 +143,8 @@ def real(data: str, pairs: int) -> None:
     task = load(data)
     recipe = RECIPES["quick"].changed(VERY_SHORT)
     # Each run has its own base seed and is in one pair only.
-    runs = Trainer(task, [Plan(recipe, folds=2, seed=s) for s in range(2 * pairs)]).train()
+    plans = [Plan(recipe, folds=2, seed=s) for s in range(2 * pairs)]
+    runs = Trainer(task, plans, Placer(task, plans[0])).train()
     aware, plain, single = [], [], []
     for a, b in zip(runs[::2], runs[1::2], strict=True):
         judgement = compare(a, b)

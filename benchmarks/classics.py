@@ -24,6 +24,7 @@ from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.core.plan import MemberId, Plan
 from digit_recognizer.core.progress import Advance
 from digit_recognizer.engine.inference import Predictor
+from digit_recognizer.engine.placing import Placer
 from digit_recognizer.engine.trainer import Trainer
 from digit_recognizer.engine.workers import run_tasks
 from digit_recognizer.learners.classifier import Classifier
@@ -62,7 +63,9 @@ def official(data: str, name: str, seed: int, advance: Advance) -> None:
         return
     plan = Plan(recipe, "split" if recipe.validates else "all-rows", folds=1, seed=seed, seeds=1)
     task, start = dr.load(data), time.process_time()
-    (run,) = Trainer(task, [plan], run_name, requested_device="cpu", requested_jobs=1).train()
+    (run,) = Trainer(
+        task, [plan], Placer(task, plan), run_name, requested_device="cpu", requested_jobs=1
+    ).train()
     seconds = time.process_time() - start
     submitter = Submitter(Predictor(run, device="cpu", jobs=1))
     scores = [

@@ -16,7 +16,7 @@ from PIL import Image
 from torchvision.transforms import v2
 
 import digit_recognizer as dr
-from digit_recognizer.core.task import image_keys
+from digit_recognizer.core.pictures import keys_of
 from digit_recognizer.datasets.copies import find_copies
 
 RANDOM = np.random.default_rng(1)
@@ -46,7 +46,7 @@ CHANGES = {
 
 def timed_groups(images: np.ndarray) -> tuple[np.ndarray, float]:
     start = time.perf_counter()
-    return find_copies(images, image_keys(images))[0], time.perf_counter() - start
+    return find_copies(images, keys_of(images))[0], time.perf_counter() - start
 
 
 if __name__ == "__main__":

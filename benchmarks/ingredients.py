@@ -10,6 +10,7 @@ import argparse
 import digit_recognizer as dr
 from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.core.plan import Plan
+from digit_recognizer.engine.placing import Placer
 from digit_recognizer.engine.trainer import Trainer
 
 WITHOUT: list[dict[str, object]] = [
@@ -27,4 +28,5 @@ if __name__ == "__main__":
     given = parser.parse_args()
     # A base seed that played no part in choosing the recipe.
     plans = [Plan(RECIPES["standard"].changed(s), "cv", 2, 1, given.seeds) for s in WITHOUT]
-    print(dr.compare(*Trainer(dr.load(given.data), plans).train()))
+    task = dr.load(given.data)
+    print(dr.compare(*Trainer(task, plans, Placer(task, plans[0])).train()))

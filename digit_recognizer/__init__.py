@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 _FUNCTIONS = """load check_device explore recipes prepare preview estimate train cross_validate
 open_run evaluate assess compare blend compare_parts check_output write_submission write_report
-read_handwriting submit draw as_json"""
+read_handwriting submit draw as_json import_run write_folds runs remove_runs rename_run"""
 if not TYPE_CHECKING:
     __all__ = ["UserError", *_FUNCTIONS.split()]
 

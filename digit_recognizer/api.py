@@ -4,38 +4,49 @@ Wherever a run is wanted, its name or folder will do as well. What is slow to im
 by the functions that need it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .analysis import audit, blending, comparison, evaluation
+from .analysis import audit, blending, comparison, evaluation, importing
 from .analysis.audit import Audit, Preview
+from .analysis.blending import Weights
 from .analysis.catalogue import Catalogue, catalogue
 from .analysis.comparison import Judgement, Trained
 from .analysis.evaluation import Evaluation, tta_choice
+from .analysis.forecast import Spent
+from .analysis.inventory import Inventory, Tidied, inventory
 from .analysis.outputs import choose_output
 from .analysis.pairing import paired_runs
 from .analysis.review import judge_review, write_corrections
+from .analysis.spending import Spender
 from .analysis.submitting import Submission, Submitter, Written
 from .analysis.suspects import write_suspects
 from .core import Result
 from .core.arguments import checked
+from .core.budget import Budget
 from .core.errors import UserError
 from .core.files import write_atomically
-from .core.plan import Kind, Plan, plans_for, setting_name
+from .core.plan import Kind, Plan, plans_for
 from .core.progress import note
 from .core.recipe import Recipe
 from .core.task import Task
 from .datasets import loading
+from .datasets.extra import without_test_rows
 from .datasets.grouping import require_honest_test
+from .datasets.id_tables import corrected_labels
+from .engine.additions import Additions
 from .engine.device import DeviceCheck, check
+from .engine.estimating import Estimate, Timer
 from .engine.inference import Predictor
-from .engine.trainer import Estimate, Trainer
+from .engine.placing import Placer
+from .engine.trainer import Trainer
 from .kaggle.download import download, note_origin
+from .learners.own_code import plain_settings
 from .learners.own_model import ModelSource, OwnModel
-from .learners.pretrained import pinned
 from .report import json_values
-from .store import workspace
+from .store import tidying, workspace
 from .store.run import Run
 from .store.workspace import Named
 
@@ -113,38 +124,63 @@ def prepare(
     device: str = "auto",
     jobs: int | None = None,
     cluster: str | None = None,
+    extra: Data | Sequence[Data] = (),
+    relabel: str | Path | None = None,
+    pseudo: Named | None = None,
+    refit: bool = False,
+    budget: Budget | str | float | None = None,
 ) -> Trainer:
     """A training, for `train`, `estimate` or `preview`. Whatever is repeated is swept."""
+    budget = None if budget is None else Budget.of(budget)
     task, models = _task(data), list(map(OwnModel.find, _listed(model)))
-    base = (
-        Plan(Recipe(), kind, folds, seed, seeds)
-        if kind == "cv"
-        else Plan(Recipe(), kind, 1, seed, 1)
-    )
-    recipes = recipes or ["quick" if task.source == "demo" else "standard"]
-    settings = [(k, pinned(str(v)) if setting_name(k) == "backbone" else v) for k, v in settings]
+    extra = [extra] if isinstance(extra, Data) else extra
+    if kind != "cv" and (extra or relabel or pseudo or refit or budget):
+        raise UserError("extra, relabel, pseudo, refit and budget are for a cross-validation.")
+    base = Plan(Recipe(), kind, *((folds, seed, seeds) if kind == "cv" else (1, seed, 1)))
+    recipes = recipes or ["quick" if task.source == "demo" and not budget else "standard"]
+    settings, code = plain_settings(settings)
     images = "photo" if task.train_pictures else "small" if task.is_photographic else ""
     plans = plans_for(base, recipes, settings, [own.identity for own in models], images)
-    asked = frozenset(setting_name(key) for key, _ in settings)
-    return Trainer(task, plans, run, models, asked, device, jobs, cluster)
+    if budget and len(plans) > 1:
+        raise UserError("--budget chooses among candidates of its own. Give each setting once.")
+    if relabel:
+        task = replace(task, corrected=corrected_labels(Path(relabel), task))
+    task, unscored = (task, None) if kind == "all-rows" else without_test_rows(task)
+    named = {name: own for own in models for name in (own.identity, own.earlier_identity)}
+    placer = Placer(task, base, named, frozenset(key for key, _ in settings))
+    teacher = _predictor(open_run(pseudo), model, device, jobs) if pseudo else None
+    additions = Additions.of(placer, unscored, extra, teacher, relabel)
+    plans = [plan.changed(added=additions.added, refit=float(refit)) for plan in plans]
+    hardware = device, jobs, cluster
+    return Trainer(task, plans, placer, run, dict(settings), code, additions, *hardware, budget)
 
 
 @checked
 def preview(training: Trainer) -> Preview:
     """The data in numbers, and a few of its images as the network will see them."""
-    return audit.preview(training.task, training.plans[0])
+    return audit.preview(training)
+
+
+@checked
+def write_folds(training: Trainer, path: str | Path) -> Written:
+    """Its split as `id,fold`, for another tool whose predictions are to be imported."""
+    return importing.write_folds(training.placer, Path(path))
 
 
 @checked
 def estimate(training: Trainer) -> Estimate:
     """Times a few steps, and predicts the whole."""
-    return training.estimate()
+    return Timer().estimate(training)
 
 
 @checked
-def train(training: Trainer, *, margin: float | None = None) -> Trained:
-    """Trains or resumes it. A sweep's runs are judged against its first."""
-    return comparison.judge_training(training.train(), margin)
+def train(
+    training: Trainer, *, margin: float | None = None, each: Callable[[Run], object] | None = None
+) -> Trained | Spent:
+    """Trains or resumes it. Under a budget, `each` is called with every result on the way."""
+    if training.budget:
+        return Spender(training, training.budget, each or (lambda run: None)).spend(margin)
+    return comparison.train_and_judge(training, margin)
 
 
 @checked
@@ -160,12 +196,53 @@ def cross_validate(
     device: str = "auto",
     jobs: int | None = None,
     cluster: str | None = None,
+    extra: Data | Sequence[Data] = (),
+    relabel: str | Path | None = None,
+    pseudo: Named | None = None,
+    refit: bool = False,
+    budget: str | float | None = None,
     **settings: object,
 ) -> Run:
     """Trains, or resumes, a member for each fold and seed. Other keywords change the recipe."""
     options: dict = {"folds": folds, "seeds": seeds, "seed": seed, "run": run, "model": model}
-    options |= {"device": device, "jobs": jobs, "cluster": cluster}
-    return train(prepare(data, [recipe] if recipe else [], [*settings.items()], **options)).best
+    options |= {"device": device, "jobs": jobs, "cluster": cluster, "budget": budget}
+    options |= {"extra": extra, "relabel": relabel, "pseudo": pseudo, "refit": refit}
+    trained = train(prepare(data, [recipe] if recipe else [], [*settings.items()], **options))
+    if story := trained if isinstance(trained, Spent) else trained.against_plain:
+        note(str(story))
+    return trained.best
+
+
+@checked
+def import_run(
+    oof: str | Path,
+    test: str | Path | None = None,
+    *,
+    run: str,
+    data: Data = "data",
+    folds: int | None = None,
+) -> Run:
+    """Another tool's probabilities for the training rows, out of fold, and for the test rows."""
+    return importing.import_run(_task(data), Path(oof), Path(test) if test else None, run, folds)
+
+
+@checked
+def runs() -> Inventory:
+    """Each run under artifacts/, with its score, cost, age and size."""
+    return inventory()
+
+
+@checked
+def remove_runs(*names: str | Run) -> Tidied:
+    """Deletes their folders. Blends of them keep their own copies."""
+    named = [name if isinstance(name, str) else str(name.folder) for name in names]
+    return Tidied(dict.fromkeys(tidying.remove_runs(named)))
+
+
+@checked
+def rename_run(name: str | Run, new_name: str) -> Tidied:
+    named = name if isinstance(name, str) else str(name.folder)
+    return Tidied({Path(named).name: tidying.rename_run(named, new_name).name})
 
 
 @checked
@@ -197,9 +274,9 @@ def compare(
 
 
 @checked
-def blend(*runs: Named, run: str | None = None) -> Run:
-    """A run that averages these, with equal weights."""
-    return blending.blend(paired_runs(runs), run)
+def blend(*runs: Named, run: str | None = None, weights: Weights = None) -> Run:
+    """A run that averages these. Its weights are fitted, unless equal ones do as well."""
+    return blending.blend(paired_runs(runs), run, weights)
 
 
 @checked
@@ -228,13 +305,15 @@ def write_submission(
     model: Models = None,
     device: str = "auto",
     jobs: int | None = None,
+    default: str = "submission.csv",
 ) -> Submission:
-    """All members' average, by default as submission.csv, with TTA only if it was judged better."""
+    """All members' average, with TTA only if it was judged better.
+
+    A `path` that holds another file is refused; the `default` gives way to a free name.
+    """
     predictor = _predictor(open_run(run).judged_by(metric), model, device, jobs)
     submitter = Submitter(predictor, _task(data) if data else None)
-    return submitter.write(
-        *tta_choice(predictor.run, tta), path, "submission.csv", overwrite=overwrite
-    )
+    return submitter.write(*tta_choice(predictor.run, tta), path, default, overwrite=overwrite)
 
 
 @checked

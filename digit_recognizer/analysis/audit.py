@@ -11,7 +11,7 @@ from ..core.plan import Plan
 from ..core.task import Task, strata_of
 from ..datasets.grouping import Overlap, copy_groups, groups_of, is_blank, overlap_of
 from ..engine.encoding import Encoder
-from ..learners.learner import Learner
+from ..engine.trainer import Trainer
 from ..stats.paired import holm_p
 from ..stats.scores import accuracy, marks
 
@@ -112,14 +112,11 @@ def _first_of_its_kind(kinds: np.ndarray) -> np.ndarray:
     return first[kind_of]
 
 
-def preview(task: Task, plan: Plan) -> Preview:
+def preview(trainer: Trainer) -> Preview:
+    task, plan = trainer.task, trainer.plans[0]
     rows = np.unique(strata_of(task.labels), return_index=True)[1][:10]
-    recipe, images, originals = (
-        plan.trained[0].recipe,
-        task.train_images,
-        to_show(task.train_source[rows]),
-    )
-    learner = Learner.on(task, recipe)
+    recipe, originals = plan.trained[0].recipe, to_show(task.train_source[rows])
+    learner = trainer.learner(recipe)
     if recipe.backbone:
         drawn = squares(task.train_source[rows], originals.shape[2])
     elif task.train_pictures:
@@ -127,7 +124,7 @@ def preview(task: Task, plan: Plan) -> Preview:
             Encoder(learner).inputs(task.train_source[rows]), np.tile(range(len(rows)), 5)
         )
     else:
-        drawn = learner.preview(images, np.tile(rows, 5))
+        drawn = learner.preview(task.train_images, np.tile(rows, 5))
     return Preview(task, len(np.unique(groups_of(task))), plan, originals, drawn)
 
 

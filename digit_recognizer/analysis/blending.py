@@ -1,15 +1,24 @@
 """Averaging runs into a run."""
 
+import math
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ..core.errors import UserError
+from ..core.files import write_json
+from ..core.plan import Added
 from ..core.recipe import Recipe
 from ..core.task import digest
+from ..stats.blending import beats_equal, fitted_shares
 from ..store.run import Run
 from ..store.workspace import folder_for
 from ..store.writing import copy_run, locked, write_run
+
+Weights = str | Sequence[float] | None
 
 
 def _identity(runs: Sequence[Run]) -> str:
@@ -29,8 +38,52 @@ def _would_lose_members(folder: Path, parts: Sequence[Run]) -> bool:
     return any(folder.glob("members/*")) or not begun <= {_identity([part]) for part in parts}
 
 
-def blend(parts: Sequence[Run], name: str | None = None) -> Run:
-    """Paired runs, with equal weights. The blend keeps copies, so it outlives its parts."""
+def _given_shares(weights: str | Sequence[float], parts: int) -> list[float]:
+    try:
+        shares = list(map(float, weights.split(",") if isinstance(weights, str) else weights))
+    except ValueError:
+        shares = []
+    if len(shares) != parts or not 0 < sum(shares) < math.inf or min(shares) < 0:
+        raise UserError(
+            f"--weights {weights}: give equal, fitted, or a number of 0 or more for each of the "
+            f"{parts} runs, such as {','.join(['2'] + ['1'] * (parts - 1))}."
+        )
+    return shares
+
+
+def _weights(parts: Sequence[Run], judge: Run, asked: Weights) -> dict | None:
+    """As run.json has them; None for equal ones. `judge` has the labels and the metric."""
+    kind = asked.strip().lower() if isinstance(asked, str) else asked and "given"
+    if asked is not None and kind not in ("equal", "fitted"):
+        return {"kind": "given", "shares": _given_shares(asked, len(parts))}
+    if kind == "equal":
+        return None
+    if not all(np.array_equal(part.folds, judge.folds) for part in parts):
+        return None  # a row's weights would be fitted on folds that some part does not have
+    rows = judge.labels, np.array([part.oof for part in parts])
+    shares = fitted_shares(*rows, judge.folds)
+    if kind or beats_equal(judge.metric, *rows, shares, judge.folds, judge.split.groups):
+        return {"kind": "fitted", "shares": shares.round(6).tolist()}
+    return None
+
+
+def _write(folder: Path, parts: Sequence[Run], judge: Run, name: str, weights: dict | None) -> Run:
+    """The blend keeps copies, so it outlives its parts."""
+    for index, part in enumerate(parts):
+        copy_run(part, folder / "parts" / str(index))
+    plan = replace(parts[0].plan, recipe=Recipe(name=name), refit=0, added=Added())
+    device = ", ".join(dict.fromkeys(part.record["device"] for part in parts))
+    known = max(
+        part.task.test_images_known for part in parts if part.plan.added.digest or part is judge
+    )
+    task = replace(judge.task, corrected=None, test_images_known=known)
+    run = write_run(folder, plan, task, judge.split, device, [p.name for p in parts], weights)
+    run.models = tuple(model for part in parts for model in part.models)
+    return run
+
+
+def blend(parts: Sequence[Run], name: str | None = None, asked: Weights = None) -> Run:
+    """Of paired runs. Unless asked, the weights are fitted where equal ones do less well."""
     if len({_identity([part]) for part in parts}) < max(2, len(parts)):
         raise UserError("A blend takes two or more runs, each of them once.")
     newest = max(parts, key=lambda part: part.record["created"])  # it has the corrected labels
@@ -40,14 +93,37 @@ def blend(parts: Sequence[Run], name: str | None = None) -> Run:
                 f"{part.name} has other rows or classes than {newest.name}. They can be compared, "
                 "but not blended: train both on the same --data."
             )
+    weights = _weights(parts, newest, asked)
     folder = folder_for(name or f"blend-{_identity(parts)}")
     with locked(folder):
         if _would_lose_members(folder, parts):
             raise UserError(f"{folder} already holds another run. Give another --run.")
-        for index, part in enumerate(parts):
-            copy_run(part, folder / "parts" / str(index))
-        plan = replace(parts[0].plan, recipe=Recipe(name="blend"))
-        device = ", ".join(dict.fromkeys(part.record["device"] for part in parts))
-        run = write_run(folder, plan, newest.task, newest.split, device, [p.name for p in parts])
-    run.models = tuple(model for part in parts for model in part.models)
-    return run
+        return _write(folder, parts, newest, "blend", weights)
+
+
+def weighed(run: Run) -> Run:
+    """A named blend that has just been trained, with its weights."""
+    if not run.parts or run.missing() or not (weights := _weights(run.parts, run, None)):
+        return run
+    write_json(run.folder / "run.json", run.record | {"weights": weights})
+    found = Run(run.folder)
+    found.models = run.models
+    return found
+
+
+def require_free_for_budget(folder: Path) -> None:
+    is_run = (folder / "run.json").exists()
+    if Run(folder).plan.recipe.name != "budget" if is_run else any(folder.glob("members/*")):
+        raise UserError(f"{folder} already holds another run. Give another --run.")
+
+
+def blend_again(runs: Sequence[Run], name: str) -> Run:
+    """A budget's blend, made anew of those runs that earn a weight in some fold."""
+    judge, folder = runs[-1], folder_for(name)
+    shares = np.array((_weights(runs, judge, "fitted") or {})["shares"])
+    parts = [runs[i] for i in np.flatnonzero(shares.any(0)).tolist()]
+    weights = {"kind": "fitted", "shares": shares[:, shares.any(0)].tolist()}
+    with locked(folder):
+        (folder / "run.json").unlink(missing_ok=True)
+        shutil.rmtree(folder / "parts", ignore_errors=True)
+        return _write(folder, parts, judge, "budget", weights)

@@ -12,14 +12,19 @@ import numpy as np
 from ..core import Result
 from ..core.errors import UserError
 from ..core.pictures import Images
+from ..core.plan import Added
+from ..core.progress import note
 from ..core.task import Task, label_names
 from ..datasets.forms import check_metric, decisions_of, form_of, key_of, positions
 from ..datasets.grouping import overlap_of
 from ..datasets.labels import in_order
 from ..datasets.loading import load
 from ..datasets.submissions import Answers, read_answers
-from ..datasets.targets import targets_of
+from ..datasets.targets import tags_in, targets_of
+from ..engine.additions import Additions
 from ..engine.inference import Predictor
+from ..engine.trainer import Trainer
+from ..stats.choosing import beaten, optimism
 from ..stats.decisions import likeliest_of
 from ..stats.metrics import Metric, Scored, metric_named
 from ..stats.paired import Comparison, holm
@@ -27,8 +32,11 @@ from ..stats.recipes import compare_scores
 from ..stats.scores import accuracy
 from ..store.run import Run
 from ..store.workspace import Named, all_runs, last_run, open_run, remember
+from .blending import weighed
 from .pairing import paired_runs, shared_rows, why_unpaired
 from .submitting import Submitter
+
+BEYOND_DOUBT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +90,12 @@ class Rows:
         return Side(name, names, names == self.labels, by_row, score, run)
 
 
+@dataclass(frozen=True)
+class Winner:
+    side: Side
+    corrected: float  # its score, less what being chosen has added
+
+
 @dataclass(frozen=True, repr=False)
 class Judgement(Result):
     sides: list[Side]
@@ -92,6 +106,8 @@ class Judgement(Result):
     is_ranking: bool = False
     by_members: bool = True  # seed-aware differences are between average members, or ensembles
     left_out: list[str] = field(default_factory=list)
+    could_be_best: list[bool] = field(default_factory=list)  # of each side, in a ranking
+    winner: Winner | None = None  # of a ranking or a sweep
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,6 +118,7 @@ class Trained(Result):
     runs: list[Run]
     diverged: list[str]
     judgement: Judgement | None
+    against_plain: Judgement | None = None  # of the best, if it has --extra, --pseudo or --relabel
 
 
 def _spread_over(classes: Sequence[str], run: Run, values: np.ndarray) -> np.ndarray:
@@ -163,6 +180,26 @@ def _best_first(sides: list[Side], metric: Metric) -> tuple[list[Side], bool]:
     ], by_members
 
 
+def _winner(sides: list[Side], rows: Rows) -> Winner:
+    sides, by_members = _best_first(sides, rows.metric)
+    scores = rows.metric.sign * np.array([side.by_row for side in sides], float)
+    members = [rows.metric.sign * s.by_seed.mean(0) for s in sides if s.by_seed is not None]
+    luck = optimism(np.array(members) if by_members else scores, scores, rows.groups)
+    return Winner(sides[0], sides[0].score.value - rows.metric.sign * luck)
+
+
+def _is_outclassed(side: Side, best: Side, rows: Rows) -> bool:
+    """Its luckiest seed is far below the best's unluckiest, however much its seeds differ."""
+    if side.by_seed is None or best.by_seed is None:
+        return False
+    own, theirs = (
+        seeds[pick(rows.metric.sign * seeds.mean(1))]
+        for seeds, pick in ((side.by_seed, np.argmax), (best.by_seed, np.argmin))
+    )
+    found = compare_scores(rows.metric, own, theirs, rows.groups, "")
+    return found.difference > 0 and found.p < BEYOND_DOUBT
+
+
 def _key_owner(key: Answers, tasks: list[Task]) -> tuple[Task | None, np.ndarray]:
     """The data that has those ids, if it can be found, and their rows in it."""
     for place in [*tasks, Path(str(key.file)).parent, Path("data")]:
@@ -177,13 +214,21 @@ def _key_owner(key: Answers, tasks: list[Task]) -> tuple[Task | None, np.ndarray
     return None, np.arange(len(key.ids))
 
 
+def _classes_of(key: Answers, metric: str | None) -> tuple[tuple, bool]:
+    """And whether they are tags. A key may have any number of classes, unlike training rows."""
+    if key.labels.ndim == 2 or (metric != "accuracy" and tags_in(key.labels)):
+        classes, labels = targets_of(key.file, key.labels, key.label_names)
+        return classes, labels.ndim == 2
+    return in_order(set(key.labels.tolist())), False
+
+
 def _test_rows(key: Answers, files: list[Answers], tasks: list[Task], metric: str | None) -> Rows:
     task, places = _key_owner(key, tasks)
     if task:
         classes, are_tags, usual = task.classes, task.has_tags, task.metric
     else:
-        classes, labels = targets_of(key.file, key.labels, key.label_names)
-        are_tags, usual = labels.ndim == 2, form_of(files[0], classes, labels.ndim == 2)[1]
+        classes, are_tags = _classes_of(key, metric)
+        usual = form_of(files[0], classes, are_tags)[1]
     targets = key_of(key, classes, are_tags)
     if not are_tags:
         classes += tuple(sorted(set(targets.tolist()) - set(classes)))
@@ -205,7 +250,8 @@ def _test_sides(
         if not isinstance(name, Run) and (Path(name).is_file() or Path(name).suffix == ".csv"):
             answered.append((read_answers(Path(name), are_predictions=True), None))
         else:
-            run = open_run(name).judged_by(metric := metric or open_run(name).metric_name)
+            run = open_run(name)
+            run = run.judged_by(metric := metric or run.metric_name)
             submitter = Submitter(Predictor(run), is_strict=False)
             answered.append(
                 (replace(submitter.answers(tta=False, in_full=True), file=run.name), run)
@@ -245,20 +291,56 @@ def compare(
 def judge_blend(blend: Run, margin: float | None) -> Judgement:
     if not blend.parts:
         raise UserError(f"{blend.name} is no blend, so it has no parts.")
-    sides, rows = _oof_sides([*blend.parts, blend], blend.metric_name)
-    sides[:-1] = (replace(s, name=n) for s, n in zip(sides, blend.record["parts"], strict=False))
+    parts = [Run(part.folder) for part in blend.parts]
+    for part, name in zip(parts, blend.record["parts"], strict=True):
+        part.name = name
+    return judge_against(blend, parts, blend.metric_name, margin)
+
+
+def judge_in_turn(
+    runs: Sequence[Run], metric: str, margin: float | None
+) -> tuple[list[Side], list[Comparison]]:
+    """Each later run against the best of those before it, as they were trained."""
+    sides, rows = _oof_sides(runs, metric)
+    sides = [replace(side, by_seed=None) for side in sides]
+    pairs = [(_best_first(sides[:i], rows.metric)[0][0], sides[i]) for i in range(1, len(sides))]
+    return sides, _judge(pairs, rows, margin)
+
+
+def judge_against(run: Run, others: Sequence[Run], metric: str, margin: float | None) -> Judgement:
+    sides, rows = _oof_sides([*others, run], metric)
     pairs = [(side, sides[-1]) for side in sides[:-1]]
     return Judgement(sides, pairs, _judge(pairs, rows, margin), rows)
 
 
-def judge_training(trained: Sequence[Run], margin: float | None) -> Trained:
+def _without_additions(trainer: Trainer, run: Run) -> list[Run]:
+    """The same run without them, trained if there is none; and the teacher, if it is another."""
+    plan, task = run.plan.changed(added=Added(), refit=0), replace(trainer.task, corrected=None)
+    if not (plain := trainer.placer.finished(plan)):
+        note("Now the same run without the additions, to judge them against.")
+        own = replace(trainer, task=task, plans=[plan], name=None, additions=Additions())
+        plain = weighed(replace(own, is_a_step=True).train()[0])
+    teacher = trainer.additions.teacher
+    is_other = teacher and teacher.folder.resolve() != plain.folder.resolve()
+    return [plain, teacher] if teacher and is_other else [plain]
+
+
+def train_and_judge(trainer: Trainer, margin: float | None) -> Trained:
     """Later stages then take the best of a sweep."""
+    trained = list(map(weighed, trainer.train()))
     runs = [run for run in trained if not run.missing()]
-    judgement = compare(runs, margin) if len(runs) > 1 else None
-    best = (judgement and _best_first(judgement.sides, judgement.rows.metric)[0][0].run) or runs[0]
+    best, judgement, against_plain = runs[0], None, None
+    if len(runs) > 1:
+        judgement = compare(runs, margin)
+        judgement = replace(judgement, winner=(winner := _winner(judgement.sides, judgement.rows)))
+        best = winner.side.run or best
     if len(trained) > 1:
         remember(best, "the best of the last sweep")
-    return Trained(best, runs, [run.name for run in trained if run not in runs], judgement)
+    if best.plan.added.flags:
+        others = _without_additions(trainer, best)
+        against_plain = judge_against(best, others, best.metric_name, margin)
+    diverged = [run.name for run in trained if run not in runs]
+    return Trained(best, runs, diverged, judgement, against_plain)
 
 
 def rank(margin: float | None, metric: str | None = None) -> Judgement:
@@ -284,7 +366,22 @@ def rank(margin: float | None, metric: str | None = None) -> Judgement:
     sides, rows = _oof_sides([latest, *others], metric or latest.metric_name)
     sides, by_members = _best_first(sides, rows.metric)
     # The best is picked after looking, so all pairs count, and not only the ones that are shown.
-    pairs, shown = list(itertools.combinations(sides, 2)), len(sides) - 1
-    comparisons = _judge(pairs, rows, margin, by_members=by_members)[:shown]
-    left_out = [f"{run.name}: {reason}" for run, reason in reasons.items() if reason]
-    return Judgement(sides, pairs[:shown], comparisons, rows, None, True, by_members, left_out)
+    places, shown = list(itertools.combinations(range(len(sides)), 2)), len(sides) - 1
+    pairs = [(sides[a], sides[b]) for a, b in places]
+    comparisons = _judge(pairs, rows, margin, by_members=by_members)
+    losers = beaten(places, comparisons, len(sides)) - {0}
+    losers |= {i + 1 for i, found in enumerate(comparisons[:shown]) if found.verdict == "worse"}
+    return Judgement(
+        sides,
+        pairs[:shown],
+        comparisons[:shown],
+        rows,
+        is_ranking=True,
+        by_members=by_members,
+        left_out=[f"{run.name}: {reason}" for run, reason in reasons.items() if reason],
+        could_be_best=[
+            not (i in losers or _is_outclassed(side, sides[0], rows))
+            for i, side in enumerate(sides)
+        ],
+        winner=_winner(sides, rows) if shown else None,
+    )

@@ -16,15 +16,7 @@ from ..datasets.discovery import Files, find_files
 from ..datasets.loading import find_data, load
 from ..store.run import Run
 
-_OF_THE_TEST: tuple[str, ...] = (
-    "test_images",
-    "test_pictures",
-    "test_ids",
-    "test_groups",
-    "answers",
-    "source",
-)
-_OF_THE_TEST += ("header", "form", "form_note")
+_OF_THE_TEST = "test_images test_pictures test_ids test_groups answers source header form form_note"
 
 
 def _moved(run: Run) -> Path | None:
@@ -74,7 +66,11 @@ def _with_its_test(run: Run, now: Task) -> Task:
         note(f"Taking the test rows now in {now.source}, which {run.name} was not trained with.")
     if now.has_tags and now.classes != own.classes:  # its answers have other columns
         now = replace(now, answers=None)
-    return replace(own, **{n: getattr(now, n) for n in _OF_THE_TEST}) if len(now.test_ids) else own
+    return (
+        replace(own, **{n: getattr(now, n) for n in _OF_THE_TEST.split()})
+        if len(now.test_ids)
+        else own
+    )
 
 
 def current_task(run: Run, given: Task | None = None) -> Task:

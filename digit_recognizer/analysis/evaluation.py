@@ -127,6 +127,15 @@ def held_out(run: Run, *, tta: bool = False) -> tuple[np.ndarray, np.ndarray]:
     return run.labels[run.folds == 0], member.oof_tta if tta else member.oof
 
 
+def corrected_score(run: Run) -> Scored | None:
+    """By the labels that it trained on, which flatters it if a model chose them."""
+    if (labels := run.corrected) is None:
+        return None
+    return run.metric.measure(
+        labels, run.metric.by_row(labels, run.oof, run.folds), run.split.groups
+    )
+
+
 def validation(run: Run) -> tuple[np.ndarray, np.ndarray]:
     """A single model's validation rows, and their probabilities, calibrated on the other half."""
     rows = np.flatnonzero(run.folds == 0)

@@ -86,6 +86,6 @@ def judge_review(run: Run, path: str | Path) -> Review:
 
 def write_corrections(review: Review) -> Path:
     columns = {f.name: [vars(c)[f.name] for c in review.confirmed] for f in fields(Correction)}
-    if (ids := review.run.task.train_ids) is not None:
-        columns["id"] = [ids[correction.row - 1] for correction in review.confirmed]
+    if review.run.task.has_own_ids:
+        columns["id"] = [*review.run.task.ids[[c.row - 1 for c in review.confirmed]]]
     return write_atomically(review.run.folder / "corrections.csv", csv_bytes(columns))

@@ -112,7 +112,7 @@ class Submitter:
                 scores = self._scores(task.answers, tta, overlap.groups)
             except UserError as error:  # TTA needs a device, and perhaps a model that was not given
                 note(f"The test score is left out. {error}")
-        sizes = len(task.test_ids), len(run.all_members)
+        sizes = len(task.test_ids), len(run.averaged())
         return Submission(
             path, run.name, *sizes, tta, reason, *scores, form_note(task, run.metric), overlap
         )
@@ -131,7 +131,7 @@ class Submitter:
             record_written(content, self.task)
             copy = write_atomically(kept_copy(run, content), content)
             if not copy.with_suffix(".json").exists():
-                write_json(copy.with_suffix(".json"), {"members": len(run.all_members), "tta": tta})
+                write_json(copy.with_suffix(".json"), {"members": len(run.averaged()), "tta": tta})
         except UserError as error:
             note(f"No copy is kept in the run. {error}")
         return self.score(tta, reason, path)
@@ -145,7 +145,7 @@ class Submitter:
             return write_atomically(run.folder / f"{name}_probabilities.csv", csv_bytes(columns))
 
         rows = {
-            "id": np.arange(len(run.labels)) + 1 if task.train_ids is None else task.train_ids,
+            "id": task.ids,
             "fold": run.folds,
             "label": task.names(run.labels),
         }

@@ -31,7 +31,10 @@ def suspect_rows(evaluation: Evaluation) -> np.ndarray:
     """Every row whose out-of-fold prediction is not its label, the most doubtful first."""
     run = evaluation.run
     ranked = rank_labels(run.labels, evaluation.calibrated)
-    return ranked[~accuracy(run.labels, evaluation.predicted)[ranked]]
+    is_doubted = ~accuracy(run.labels, evaluation.predicted)
+    if run.corrected is not None:
+        is_doubted &= ~accuracy(run.corrected, evaluation.predicted)
+    return ranked[is_doubted[ranked]]
 
 
 def probability_of(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -59,7 +62,8 @@ def write_suspects(evaluation: Evaluation) -> Path:
     columns = {f.name: [vars(s)[f.name] for s in suspects] for f in fields(Suspect)}
     columns |= {name: list(map(spreadsheet_text, columns[name])) for name in ("label", "suggested")}
     columns |= {n: [f"{p:.6g}" for p in columns[n]] for n in columns if n.endswith("probability")}
-    if (ids := evaluation.run.task.train_ids) is not None:
+    if evaluation.run.task.has_own_ids:
+        ids = evaluation.run.task.ids
         columns["id"] = [spreadsheet_text(str(ids[suspect.row - 1])) for suspect in suspects]
     content = csv_bytes({"rank": range(1, len(suspects) + 1)} | columns)
     return write_atomically(evaluation.run.folder / "suspects.csv", content)

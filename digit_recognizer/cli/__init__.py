@@ -1,6 +1,8 @@
 """The `digits` command. `dr` loads the library on first use, so --help loads none of it."""
 
 import shlex
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ import digit_recognizer as dr
 from ..core.errors import UserError
 from . import flags
 from .command import Stage
+
+CLOSING_SECONDS = 1.0
 
 
 class _InOrderOfUse(click.Group):
@@ -47,8 +51,12 @@ def _judging(given: dict) -> dict:
 
 
 def _training(given: dict, *, sweep: bool = False) -> Any:
+    if given.get("budget") is not None:
+        from ..core.budget import Budget
+
+        given["budget"] = Budget.of(given["budget"])  # its clock starts before the data is read
     given = _loaded(given)
-    given["settings"] += [(key, v) for key in ("epochs", "patience") for v in given.pop(key, ())]
+    given["settings"] += [(key, v) for key in flags.SETTINGS for v in given.pop(key, ())]
     training = dr.prepare(**given)
     if len(training.plans) > 1 and not sweep:
         raise UserError("A setting has several values. Sweeps are for `digits train-cv`.")
@@ -77,6 +85,16 @@ def run_all(**given: Any) -> dict:
     training = _training(given)
     if has_test := len(training.task.test_ids) > 0:
         dr.check_output(training.task, judging["output"], overwrite=judging["overwrite"])
+
+    def submit_so_far(run: Any) -> None:
+        options = {name: value for name, value in judging.items() if name != "margin"}
+        path = dr.write_submission(
+            run, options.pop("output"), default="submission_cv.csv", **options
+        ).path
+        click.echo(
+            f"Wrote {path}, so far with an OOF {run.metric.title} of {run.oof_score}", err=True
+        )
+
     print("== config")
     if training.cluster:
         print(f"Training will use: the Ray cluster at {training.cluster}")
@@ -87,11 +105,24 @@ def run_all(**given: Any) -> dict:
     print("\n== data")
     show(dr.preview(training), draw=True)
     print("\n== eda")
-    show(dr.explore(training.task), draw=True)
+    audit, began = dr.explore(training.task), time.monotonic()
+    show(audit, draw=True)
+    if training.budget:  # the last stage draws about as much as this one
+        closing = CLOSING_SECONDS + time.monotonic() - began
+        training = replace(training, budget=replace(training.budget, closing=closing))
     print("\n== train-cv")
-    run = dr.train(training).best
+    trained: Any = dr.train(
+        training, margin=judging["margin"], each=submit_so_far if has_test else None
+    )
+    if not training.budget and trained.against_plain:
+        print(trained)
     print("\n== evaluate-cv")
-    found = _assess(run, submit=has_test, data=training.task, **judging)
+    found = _assess(trained.best, submit=has_test, data=training.task, **judging)
+    if training.budget:
+        print("\n== budget")
+        found["budget"] = show(trained)["budget"]
+    elif trained.against_plain:
+        found["against_plain"] = dr.as_json(trained)["comparisons"]
     if not has_test:
         print("No test file was read, so no submission was written. `digits predict` writes one")
         print("once there is a test.csv, or test pictures, beside the training rows.")
@@ -107,9 +138,12 @@ def config() -> dict:
 @digits.command()
 @flags.data
 @flags.recipe
-def data(**given: Any) -> dict:
+@click.option("--folds-to", metavar="FILE", help="Write each row's fold, for another tool.")
+@flags.folds
+def data(folds_to: str | None, **given: Any) -> dict:
     """Load and check the data, and preview the augmentation."""
-    return show(dr.preview(_training(given, sweep=True)), draw=True)
+    found = show(dr.preview(training := _training(given, sweep=True)), draw=True)
+    return found | (show(dr.write_folds(training, folds_to)) if folds_to else {})
 
 
 @digits.command()
@@ -173,7 +207,8 @@ def train_cv(estimate_only: bool, margin: float | None, **given: Any) -> dict:
     training = _training(given, sweep=True)
     if estimate_only:
         return show(dr.estimate(training))
-    found = show(dr.train(training, margin=margin), draw=len(training.plans) > 1)
+    is_judged = len(training.plans) > 1 or (training.plans[0].added.flags and not training.budget)
+    found = show(dr.train(training, margin=margin), draw=bool(is_judged))
     print("Next: evaluate_cv.py (or `digits evaluate-cv`) judges it.")
     return found
 
@@ -213,13 +248,45 @@ def compare(names: tuple[str, ...], **given: Any) -> dict:
 @digits.command()
 @click.argument("names", nargs=-1, required=True, metavar="A B…")
 @click.option("--run", metavar="NAME", help="[default: named after its parts]")
+@click.option(
+    "--weights", metavar="equal|fitted|W,W…", help="[default: fitted, unless equal ones do as well]"
+)
 @flags.margin
-def blend(names: tuple[str, ...], run: str | None, margin: float | None) -> dict:
+def blend(names: tuple[str, ...], margin: float | None, **given: Any) -> dict:
     """Average runs on the same folds into a run, and judge it against each."""
-    blended = dr.blend(*names, run=run)
+    print(blended := dr.blend(*names, **given))
     found = show(dr.compare_parts(blended, margin=margin), draw=True)
     print(f"Next: digits evaluate-cv --write-submission --run {shlex.quote(blended.name)}")
     return dr.as_json(blended) | found
+
+
+@digits.command("import")
+@click.argument("oof", metavar="OOF.csv")
+@click.argument("test", metavar="[TEST.csv]", required=False)
+@click.option("--run", metavar="NAME", required=True, help="The name to give it.")
+@click.option("--folds", type=int, help="[default: as in its column `fold`, or 5]")
+@flags.data
+def import_run(**given: Any) -> dict:
+    """Make a run of another tool's probabilities: an id, and a column for each class."""
+    found = show(dr.import_run(**_loaded(given)))
+    print("Next: `digits compare` ranks it, and `digits blend` blends it with another run.")
+    return found
+
+
+@digits.command()
+@click.argument("words", nargs=-1, metavar="[remove NAME… | rename NAME NEW]")
+def runs(words: tuple[str, ...]) -> dict | list[dict]:
+    """List the runs, or remove or rename some. A blend keeps its own copy of each part."""
+    match words:
+        case ():
+            return show(dr.runs())["runs"]
+        case ("remove", *names) if names:
+            return show(dr.remove_runs(*names))["names"]
+        case ("rename", name, new_name):
+            return show(dr.rename_run(name, new_name))["names"]
+    raise UserError(
+        "Give `digits runs`, `digits runs remove NAME…` or `digits runs rename NAME NEW`."
+    )
 
 
 @digits.command()

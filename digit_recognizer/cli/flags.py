@@ -11,6 +11,7 @@ from ..core import METRICS
 from ..kaggle import DEFAULT_COMPETITION
 
 Decorator = Callable[[Any], Any]
+SETTINGS = ("epochs", "patience", "loss", "augment", "optimizer")  # that are flags too
 READING = ("shape", "transpose", "label_column", "group", "metric", "competition")
 
 
@@ -68,14 +69,23 @@ training = together(
     option("--epochs", type=int, multiple=True, help="Schedules scale with it."),
     option("--patience", type=int, multiple=True, help="Epochs without gain to allow."),
     option("--model", multiple=True, metavar="FILE:NAME", help="Your network, as my_net.py:build."),
+    option("--loss", multiple=True, metavar="FILE:NAME", help="Your loss."),
+    option("--augment", multiple=True, metavar="FILE:NAME", help="Your transform of one image."),
+    option("--optimizer", multiple=True, metavar="FILE:NAME", help="What builds your optimiser."),
     option("--seed", default=0, show_default=True, help="The base of all members' seeds."),
     option("--run", metavar="NAME", help="[default: named after the settings]"),
     hardware,
     option("--cluster", metavar="ADDRESS", help="Train on this Ray cluster."),
 )
+folds = option("--folds", default=5, show_default=True)
 cross_validation = together(
-    option("--folds", default=5, show_default=True),
+    folds,
     option("--seeds", default=2, show_default=True, help="Members for each fold."),
+    option("--extra", multiple=True, metavar="DATA", help="More rows, to train on only."),
+    option("--relabel", metavar="FILE", help="Corrected labels to train on, as id,label."),
+    option("--pseudo", metavar="RUN", help="Also train on its confident test predictions."),
+    option("--refit", is_flag=True, help="Also train on all rows, for the submission."),
+    option("--budget", metavar="TIME", help="Find, train and blend the best within 20m, say."),
 )
 estimate_only = option("--estimate-only", is_flag=True, help="Only predict the time.")
 trained_run = together(

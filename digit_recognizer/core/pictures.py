@@ -2,10 +2,11 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
 
 STORED_SIDE, LONGEST_STORED_SIDE = 320, 640
 THUMBNAIL_SIDE = 32
+_FILE_STEP = 2**48
 
 
 @dataclass(frozen=True, eq=False)
 class Pictures:
     path: Path
     index: np.ndarray  # uint64, a row a picture: where it starts, its length, and its digest
+    later_paths: tuple[Path, ...] = ()  # of joined ones, whose starts count on in _FILE_STEPs
 
     def __len__(self) -> int:
         return len(self.index)
@@ -37,9 +40,10 @@ class Pictures:
         from PIL import Image
 
         try:
-            with self.path.open("rb") as file:
+            with ExitStack() as stack:
+                files = [stack.enter_context(p.open("rb")) for p in (self.path, *self.later_paths)]
                 for start, length, _ in self.index.tolist():
-                    file.seek(start)
+                    (file := files[start // _FILE_STEP]).seek(start % _FILE_STEP)
                     yield Image.open(io.BytesIO(file.read(length)), formats=["JPEG"]).convert("RGB")
         except OSError as error:
             raise UserError(
@@ -48,6 +52,24 @@ class Pictures:
 
 
 Images = Pictures | np.ndarray
+
+
+def joined(parts: Sequence[Any]) -> Images:
+    """All arrays, or all Pictures of one file each."""
+    first, *rest = parts
+    if not rest or not isinstance(first, Pictures):
+        return np.concatenate(parts) if rest else first
+    step = np.array([_FILE_STEP, 0, 0], np.uint64)
+    index = np.concatenate([part.index + np.uint64(i) * step for i, part in enumerate(parts)])
+    return Pictures(first.path, index, tuple(part.path for part in rest))
+
+
+def keys_of(images: Images) -> np.ndarray:
+    """A 64-bit digest of each image: equal for identical images, and otherwise as if random."""
+    if isinstance(images, Pictures):
+        return images.keys
+    digests = b"".join(hashlib.sha256(row).digest()[:8] for row in np.ascontiguousarray(images))
+    return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
 class Packer:

@@ -5,7 +5,7 @@ import json
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from .task import digest
 
 Kind = Literal["cv", "split", "all-rows"]
 MOST_MEMBERS = 1_000
+ALL_ROWS = -1  # the fold of a refit, which holds no row out
 
 
 class MemberId(NamedTuple):
@@ -25,7 +26,21 @@ class MemberId(NamedTuple):
     repeat: int  # which of the run's seeds
 
     def __str__(self) -> str:
-        return f"fold{self.fold}-seed{self.repeat}"
+        rows = "all" if self.fold == ALL_ROWS else f"fold{self.fold}"
+        return f"{rows}-seed{self.repeat}"
+
+
+@dataclass(frozen=True)
+class Added:
+    """What a run has beyond its data: more rows, corrected labels, another tool's predictions."""
+
+    digest: str = ""
+    flags: Sequence[tuple[str, str]] = field(default=(), compare=False)  # each with its value
+    rows: Mapping[str, int] = field(default_factory=dict, compare=False)  # how many, by kind
+
+    @property
+    def is_import(self) -> bool:
+        return any(flag == "import" for flag, _ in self.flags)
 
 
 @dataclass(frozen=True)
@@ -37,6 +52,9 @@ class Plan:
     # More seeds extend a run; they do not make another one.
     seeds: int = field(default=2, compare=False)
     parts: tuple["Plan", ...] = ()
+    # So does a refit: a member on all rows for each seed, with this share of the recipe's epochs.
+    refit: float = field(default=0.0, compare=False)
+    added: Added = Added()
 
     def __post_init__(self) -> None:
         least = {"folds": 2 if self.kind == "cv" else 1, "seeds": 1, "seed": 0}
@@ -58,7 +76,15 @@ class Plan:
 
     @property
     def members(self) -> list[MemberId]:
-        return [MemberId(f, r) for r in range(self.seeds) for f in range(self.folds)]
+        refits = [MemberId(ALL_ROWS, r) for r in range(self.seeds) if self.refit]
+        return [MemberId(f, r) for r in range(self.seeds) for f in range(self.folds)] + refits
+
+    def recipe_of(self, member: MemberId, rows: int) -> Recipe:
+        if member.fold != ALL_ROWS or self.refit == 1:
+            return self.recipe
+        return self.recipe.changed(
+            {"epochs": max(1, round(self.refit * self.recipe.epochs_for(rows)))}
+        )
 
     @property
     def dealt(self) -> int:
@@ -78,37 +104,50 @@ class Plan:
     def origin(self) -> tuple[str, dict]:
         return origin(self.recipe, [part.recipe for part in self.parts])
 
-    def with_seeds(self, seeds: int) -> "Plan":
-        return replace(self, seeds=seeds, parts=tuple(p.with_seeds(seeds) for p in self.parts))
+    def changed(self, **changes: Any) -> "Plan":
+        """Its parts too."""
+        return replace(self, parts=tuple(p.changed(**changes) for p in self.parts), **changes)
 
     def seed_of(self, member: MemberId) -> int:
-        return int(np.random.SeedSequence([self.seed, *member]).generate_state(1)[0])
+        entropy = [self.seed, member.fold % 2**32, member.repeat]
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
 
     def identity(self, data: Mapping[str, str], *within: object) -> str:
         """Of the run on that data or, given its split and a member, of that one job."""
         recipes = [plan.recipe.identity for plan in self.trained]
+        recipes += [self.added.digest] if self.added.digest else []
         return digest(recipes, self.kind, self.folds, self.seed, sorted(data.items()), *within)
 
     def command(self, source: str, read_with: str, name: str, *, on_photos: bool = False) -> str:
         """The command that trains, or resumes, this plan; Python, if its model has no file."""
         base, changes = self.origin
-        model = self.recipe.model.rpartition("@")[0]
-        if on_photos and not model and not self.trained[0].recipe.backbone:
-            changes = changes | {"backbone": "none"}
-        split = {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
-        options = {"recipe": base, **split, "seed": self.seed, "run": name}
+        recipe = self.trained[0].recipe
+        code = {"model": recipe.model, **recipe.code} if recipe.model else recipe.code
+        code = {key: value.rpartition("@")[0] for key, value in code.items()}
+        changes = {key: value for key, value in changes.items() if key not in code}
+        if on_photos and not recipe.model and not recipe.backbone:
+            changes["backbone"] = "none"
         reading = {key: value for key, value in json.loads(read_with).items() if value}
-        if model and ":" not in model:
+        options: dict = {"recipe": base}
+        options |= {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
+        options |= {"seed": self.seed, "run": name} | ({"refit": True} if self.refit else {})
+        words, added = ["digits", "train-cv" if self.kind == "cv" else "train"], self.added.flags
+        if self.added.is_import:
+            words, added, changes = ["digits", "import", *(file for _, file in added)], (), {}
+            options = {"folds": self.folds, "run": name}
+        elif any(":" not in value for value in code.values()):
 
             def keywords(values: dict) -> str:
                 return "".join(f", {key}={value!r}" for key, value in values.items())
 
+            extra = [value for flag, value in added if flag == "extra"]
+            options |= dict(added) | ({"extra": extra} if extra else {})
             data = f"dr.load({source!r}{keywords(reading)})"
-            return f"dr.cross_validate({data}, model={model}{keywords(options | changes)})"
-        words = ["digits", "train-cv" if self.kind == "cv" else "train"]
-        flags = {"data": source, **reading, **options, "model": model}
-        for flag, value in (flags | {"all_rows": self.kind == "all-rows"}).items():
-            if value is not False and value != "":
+            own = "".join(f", {key}={repr(v) if ':' in v else v}" for key, v in code.items())
+            return f"dr.cross_validate({data}{own}{keywords(options | changes)})"
+        flags = {"data": source, **reading, **options, **code, "all_rows": self.kind == "all-rows"}
+        for flag, value in [*flags.items(), *added]:
+            if value is not False:
                 words += ["--" + flag.replace("_", "-")] + [str(value)] * (value is not True)
         words += [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
         return shlex.join(words)

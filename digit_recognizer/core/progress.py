@@ -9,6 +9,19 @@ Advance = Callable[[int], None]
 SECONDS_BETWEEN_LINES = 20
 
 
+_watchers: list[Callable[[], None]] = []
+
+
+@contextmanager
+def watched_by(watcher: Callable[[], None]) -> Iterator[None]:
+    """It is called whenever long work advances, and can stop that work by raising."""
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
+
+
 def note(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
@@ -37,6 +50,8 @@ def progress(title: str, total: int) -> Iterator[Advance]:
         nonlocal done, started
         started = started or time.monotonic()  # from the first step, as start-up is not pace
         done += amount
+        for watcher in _watchers:
+            watcher()
 
     if sys.stderr.isatty():
         from rich.console import Console

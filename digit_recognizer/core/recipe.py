@@ -3,12 +3,17 @@
 import difflib
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from .errors import UserError
 from .layers import parse_layers
+
+# Their value can be a user's own code, as name@source-hash.
+CODE_SETTINGS = ("loss", "augment", "optimizer")
+_POSITIVE = r"(?=[\d.]*[1-9])\d*\.?\d+"
 
 
 def _number(default: float, low: float, high: float = math.inf) -> Any:
@@ -50,6 +55,12 @@ class Augmentation:
     shear: float = _number(0.0, 0, 0.9)
     elastic: float = _number(0.0, 0, 0.5)
     gamma: float = _number(1.0, 1, 10)
+    flip: str = _choice("none", "horizontal", "vertical", "both")
+    jitter: float = _number(0.0, 0, 1)
+    cutout: float = _number(0.0, 0, 1)
+    mixup: float = _number(0.0, 0, 100)
+    cutmix: float = _number(0.0, 0, 100)
+    augment: str = ""
     originals: float = _number(0.0, 0, 1)
     tta: str = _choice("affine", "shifts", "mirror", "none")
 
@@ -63,6 +74,8 @@ class Optimiser:
     beta2: float = _number(0.999, 0, 0.999999)
     weight_decay: float = _number(0.0001, 0)
     label_smoothing: float = _number(0.05, 0, 0.9)
+    class_weights: str = "none"
+    loss: str = ""
 
 
 @dataclass(frozen=True)
@@ -102,8 +115,15 @@ class Recipe(Augmentation, Optimiser, Schedule, Backbone, Network):
             if low is not None and not (low <= value <= high and math.isfinite(value)):
                 allowed = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
                 raise UserError(f"{setting.name}={value}: give a number {allowed}.")
-            if "options" in rule and value not in rule["options"]:
+            if "options" in rule and value not in rule["options"] and setting.name not in self.code:
                 raise UserError(f"{setting.name}={value}: give {' or '.join(rule['options'])}.")
+        if not re.fullmatch(f"none|balanced|sqrt|{_POSITIVE}(,{_POSITIVE})+", self.class_weights):
+            raise UserError(
+                f"class_weights={self.class_weights}: give balanced, sqrt, or a number above 0 "
+                "for each class, such as 1,1,5."
+            )
+        if self.loss and self.class_weights != "none":
+            raise UserError("Your own loss takes the place of class_weights. Weigh them in it.")
         if self.backbone and (self.model or self.engine == "numpy"):
             raise UserError("A backbone takes the place of --model and of engine=numpy. Drop one.")
         if self.tune and (not self.backbone or "+" in self.backbone):
@@ -119,10 +139,12 @@ class Recipe(Augmentation, Optimiser, Schedule, Backbone, Network):
             all(layer.kind == "dense" or layer.flags == "v" for layer in layers)
             and self.block in ("relu", "sigmoid")
             and self.optimizer == "sgd"
+            and not (self.loss or self.mixup or self.cutmix or self.class_weights != "none")
         ):
             raise UserError(
                 "engine=numpy has only dense layers and unpadded convolutions (dense128, 8k5v), "
-                "block=relu or sigmoid, and optimizer=sgd. For the rest, --set engine=torch."
+                "block=relu or sigmoid, optimizer=sgd and the plain loss. For the rest, "
+                "--set engine=torch."
             )
 
     def changed(self, settings: Mapping[str, object]) -> "Recipe":
@@ -144,12 +166,17 @@ class Recipe(Augmentation, Optimiser, Schedule, Backbone, Network):
         changed = {k: v if isinstance(v, str) else float(v) for k, v in self.settings().items()}
         return json.dumps(changed, sort_keys=True)
 
+    @property
+    def code(self) -> dict[str, str]:
+        """The settings that are a user's own code."""
+        return {name: value for name in CODE_SETTINGS if "@" in (value := getattr(self, name))}
+
     def uses(self, setting: str) -> bool:
         """Whether a setting has any effect. Unknown ones are left to be refused."""
         part = next((p for p in Recipe.__bases__ if setting in p.__annotations__), None)
         if not self.backbone:
             return setting not in ("ridge", "landmarks")
-        if setting in ("size", "tta") or part in (Backbone, None):
+        if setting in ("size", "tta", "class_weights") or part in (Backbone, None):
             return self.is_frozen or setting not in ("ridge", "landmarks")
         return part is not Network and (self.tune < 0 if part is Augmentation else bool(self.tune))
 
@@ -201,12 +228,18 @@ def _typed(key: str, value: object) -> Any:
     text = str(value).strip().lower()
     if key == "backbone":  # a folder's name keeps its capitals
         return "" if text == "none" else str(value).strip()
+    if key in CODE_SETTINGS and ("@" in text or key != "optimizer"):
+        return "" if text == "none" else value
     if (key, text) == ("tune", "all"):
         return -1
+    if key == "flip":
+        text = {"true": "horizontal", "false": "none"}.get(text, text)
+    if key in ("layers", "class_weights"):
+        text = ",".join(re.findall(r"[^\s,()\[\]]+", text))
     try:
         if kind is bool:
             return {"true": True, "1": True, "false": False, "0": False}[text]
-        return kind(",".join(text.replace(",", " ").split()) if key == "layers" else text)
+        return kind(text)
     except (KeyError, ValueError):
         wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
         raise UserError(f"{key}={value}: give {wanted}.") from None

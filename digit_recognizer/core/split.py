@@ -23,7 +23,7 @@ class Split:
     @cached_property
     def torn(self) -> np.ndarray:
         """The rows whose group lies in several folds, as can happen in a run of format 1 or 2."""
-        lowest, highest = _span(self.groups, self.folds)
+        lowest, highest = span(self.groups, self.folds)
         return (lowest != highest)[self.groups]
 
 
@@ -34,7 +34,7 @@ def rows_of(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
     return np.where(among[rows] == keys, rows, -1)
 
 
-def _span(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def span(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each group's lowest and highest value."""
     lowest, highest = np.full((2, groups.max() + 1), [[values.max()], [values.min()]], values.dtype)
     np.minimum.at(lowest, groups, values)
@@ -49,7 +49,7 @@ def deal_images(keys: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     between versions.)
     """
     image_of = np.unique(keys, return_inverse=True)[1]
-    line = np.argsort(_span(image_of, labels)[0], kind="stable")
+    line = np.argsort(span(image_of, labels)[0], kind="stable")
     return line.argsort()[image_of] % count
 
 
@@ -62,12 +62,12 @@ def deal(
 ) -> np.ndarray:
     """Each row's fold. A group keeps its `earlier` fold (-1: a new row), whatever its labels."""
     groups = np.unique(groups, return_inverse=True)[1]
-    first_key, last_key = _span(groups, keys)
+    first_key, last_key = span(groups, keys)
     if earlier is not None:
-        fold_of = _span(groups, earlier)[1]
-        fold_of[fold_of != _span(groups, np.where(earlier < 0, count, earlier))[0]] = -1
+        fold_of = span(groups, earlier)[1]
+        fold_of[fold_of != span(groups, np.where(earlier < 0, count, earlier))[0]] = -1
     else:
-        fold_of = _span(groups, deal_images(keys, labels, count))[0]
+        fold_of = span(groups, deal_images(keys, labels, count))[0]
         fold_of[first_key != last_key] = -1
     if count - len(set(fold_of.tolist()) - {-1}) > np.sum(fold_of < 0):  # a fold would stay empty
         fold_of[:] = -1

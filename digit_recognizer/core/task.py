@@ -3,13 +3,13 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from . import Result
-from .pictures import Pictures
+from .pictures import Pictures, keys_of
 
 DEFAULT_HEADER = ("ImageId", "Label")
 
@@ -21,12 +21,6 @@ def digest(*parts: object) -> str:
         is_array = isinstance(part, np.ndarray)
         found.update(np.ravel(np.asarray(part)).data if is_array else repr(part).encode())
     return found.hexdigest()[:16]
-
-
-def image_keys(images: np.ndarray) -> np.ndarray:
-    """A 64-bit digest of each image: equal for identical images, and otherwise as if random."""
-    digests = b"".join(hashlib.sha256(row).digest()[:8] for row in np.ascontiguousarray(images))
-    return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
 def label_names(classes: Sequence[str], labels: np.ndarray) -> np.ndarray:
@@ -65,6 +59,26 @@ class Task(Result):
     train_pictures: Pictures | None = None  # where they are too large to hold in memory
     test_pictures: Pictures | None = None
     train_ids: np.ndarray | None = None  # where the images came as picture files
+    row_ids: np.ndarray | None = None  # of a pixel table, unless they count its rows from 1
+    corrected: np.ndarray | None = None  # labels that train in place of `labels`, which score
+    test_images_known: int = 0  # how many its training file holds, in rows that were taken out
+
+    @property
+    def ids(self) -> np.ndarray:
+        """Of the training rows."""
+        own = self.row_ids if self.train_ids is None else self.train_ids
+        return np.arange(1, len(self.labels) + 1).astype(str) if own is None else own
+
+    @property
+    def has_own_ids(self) -> bool:
+        return self.train_ids is not None or self.row_ids is not None
+
+    def with_rows(self, rows: np.ndarray) -> "Task":
+        """These training rows, which keep their ids."""
+        names = "train_images train_pictures labels corrected train_groups train_ids row_ids"
+        task = self if self.has_own_ids else replace(self, row_ids=self.ids)
+        own = {name: value for name in names.split() if (value := getattr(task, name)) is not None}
+        return replace(task, **{name: value[rows] for name, value in own.items()})
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -97,7 +111,7 @@ class Task(Result):
 
     @cached_property
     def train_keys(self) -> np.ndarray:
-        return image_keys(self.train_images)
+        return keys_of(self.train_images)
 
     @property
     def class_values(self) -> list[int] | list[str]:

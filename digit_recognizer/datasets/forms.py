@@ -18,7 +18,7 @@ from ..stats.metrics import Metric, metric_named
 from .columns import plain_name
 from .submissions import Answers
 from .targets import ones, positive_class, shared_start, tag_marks
-from .text import value_of
+from .text import is_number, value_of
 
 
 def columns_of(answers: Answers, classes: Sequence[str]) -> np.ndarray:
@@ -143,7 +143,7 @@ def answers_of(
     return Answers("The submission", header, task.test_ids, cells)
 
 
-def _probabilities(answers: Answers, classes: Sequence[str]) -> np.ndarray:
+def probabilities_in(answers: Answers, classes: Sequence[str]) -> np.ndarray:
     values = _numbers(answers.labels)
     if not ((values >= 0) & (values <= 1)).all():
         row, *column = np.argwhere(~((values >= 0) & (values <= 1)))[0]
@@ -165,7 +165,7 @@ def key_of(key: Answers, classes: Sequence[str], are_tags: bool) -> np.ndarray:
     if are_tags:
         return tag_marks(key.labels, _one_word(classes))
     if len(classes) == 2 and _are_shares(key.labels, classes) and not {*classes} & {*key.labels}:
-        return np.array(classes)[_probabilities(key, classes).argmax(1)]
+        return np.array(classes)[probabilities_in(key, classes).argmax(1)]
     return key.checked(classes).labels
 
 
@@ -176,7 +176,7 @@ def decisions_of(
     labels, is_binary = answers.labels, len(classes) == 2 and not are_tags
     are_numbers = is_binary and _are_shares(labels, () if metric.takes_probabilities else classes)
     if labels.ndim == 2 or are_numbers:
-        given = _probabilities(answers, classes)
+        given = probabilities_in(answers, classes)
         if metric.takes_probabilities or are_tags:
             return given if metric.takes_probabilities else given > 0.5
         ranked = np.argsort(-given, axis=1, kind="stable")
@@ -206,6 +206,19 @@ def positions(labels: np.ndarray, classes: Sequence[str], unknown: int) -> np.nd
     return np.array([place.get(label, unknown) for label in labels.tolist()], int)
 
 
+def class_positions(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """By name, or else by all of it but case, punctuation and leading zeros; -1 for no class."""
+
+    def loosely(name: str) -> str:
+        return repr(value_of(name)) if is_number(name) else plain_name(name) or name
+
+    found, loose = positions(labels, classes, -1), list(map(loosely, classes))
+    if len(set(loose)) == len(loose):
+        rest = list(map(loosely, labels[found < 0].tolist()))
+        found[found < 0] = positions(np.array(rest, str), loose, -1)
+    return found
+
+
 def check_submission(submission: Answers, task: Task, metric: Metric | None) -> None:
     """Raises unless it has the sample's header and ids and, given the metric, fitting answers."""
     form = written_form(task, metric) if metric else ""
@@ -216,7 +229,7 @@ def check_submission(submission: Answers, task: Task, metric: Metric | None) -> 
         )
     labels = submission.labels_for(task.test_ids, f"the test rows in {task.source}")
     if form.startswith("probab") or form == "number":
-        _probabilities(submission, task.classes)
+        probabilities_in(submission, task.classes)
     elif form:
         is_one = form == "label"
         found = (

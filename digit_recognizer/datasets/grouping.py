@@ -9,7 +9,8 @@ import scipy
 from ..core import CACHE
 from ..core.errors import UserError
 from ..core.files import UNREADABLE, read_arrays, write_arrays
-from ..core.task import Task, digest, image_keys
+from ..core.pictures import keys_of
+from ..core.task import Task, digest
 
 VERSION = 3  # of the search: what an earlier one has left in the cache is not used
 WORTH_KEEPING = 2_000  # rows
@@ -20,9 +21,9 @@ STRAY_PICTURES = 0.5  # competitions of scraped photos come with many copies acr
 _found: dict[str, dict[str, np.ndarray]] = {}
 
 
-def _copies(task: Task, *, with_test: bool) -> dict[str, np.ndarray]:
-    """Searched for once. The training rows' own groups must not depend on the test file."""
-    name = digest(VERSION, task.images_digest, task.test_digest if with_test else "")
+def copies_with(task: Task, others: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """Among the training rows alone, whose groups must depend on nothing else; or with others."""
+    name = digest(VERSION, task.images_digest, "" if others is None else digest(others))
     path = CACHE / f"copies-{name}.npz"
     if name not in _found:
         with contextlib.suppress(*UNREADABLE):
@@ -31,10 +32,9 @@ def _copies(task: Task, *, with_test: bool) -> dict[str, np.ndarray]:
         from .copies import find_copies
 
         images, keys = task.train_images, task.train_keys
-        if with_test:
-            images = np.concatenate([images, task.test_images])
-            keys = np.hstack([keys, image_keys(task.test_images)])
-        known = len(task.labels) if with_test else 0
+        if others is not None:
+            images, keys = np.concatenate([images, others]), np.hstack([keys, keys_of(others)])
+        known = 0 if others is None else len(task.labels)
         groups, same = find_copies(images, keys, known=known, are_photos=task.is_photographic)
         _found[name] = {"groups": groups, "same": same, "keys": keys}
         if len(keys) >= WORTH_KEEPING:
@@ -49,7 +49,7 @@ def is_blank(images: np.ndarray) -> np.ndarray:
 
 def copy_groups(task: Task) -> np.ndarray:
     """Each training row's number, shared with its copies and near-copies."""
-    return _copies(task, with_test=False)["groups"]
+    return copies_with(task)["groups"]
 
 
 def _joined(copies: np.ndarray, cells: np.ndarray | None, binds: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ def _joined(copies: np.ndarray, cells: np.ndarray | None, binds: np.ndarray) -> 
 
 def groups_of(task: Task) -> np.ndarray:
     """Each training row's group: its copies, and all rows of its writer or patient."""
-    found = _copies(task, with_test=False)
+    found = copies_with(task)
     copies, binds = found["groups"], found["same"]
     if task.train_groups is not None:
         # Blanks, and a few chance look-alikes, would chain all writers into one.
@@ -108,13 +108,14 @@ class Overlap:
 def overlap_of(task: Task) -> Overlap:
     if not len(task.test_ids):
         return Overlap(0, 0, 0, np.empty(0, int))
-    found, start = _copies(task, with_test=True), len(task.labels)
+    found, start = copies_with(task, task.test_images), len(task.labels)
     groups, same, keys = (found[name][start:] for name in ("groups", "same", "keys"))
     is_blank_row = is_blank(task.test_images)
     is_given = np.isin(groups, found["groups"][:start]) & ~is_blank_row
     exact, near = (len(np.unique(keys[rows])) for rows in (is_given & same, is_given))
     joined = _joined(groups, task.test_groups, ~is_blank_row)
-    return Overlap(len(keys), exact, near, joined, task.train_ids is not None)
+    known = task.test_images_known
+    return Overlap(len(keys), exact + known, near + known, joined, task.train_ids is not None)
 
 
 def require_honest_test(task: Task) -> None:
@@ -126,5 +127,5 @@ def require_honest_test(task: Task) -> None:
     if (overlap := overlap_of(task)).trains_on_test:
         raise UserError(
             f"{task.source}: {overlap}, so a submission would be scored on memory. Train on the "
-            "competition's own training file (`digits train-cv` still works on this one)."
+            "competition's own training file. To train on a run's test predictions, give --pseudo."
         )

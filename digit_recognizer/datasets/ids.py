@@ -32,6 +32,14 @@ def in_first_order(file: object, test: ImageRows, sample: Answers | None) -> Ima
     return test
 
 
+def row_ids(train: ImageRows, id_name: str) -> np.ndarray | None:
+    """A training table's column of ids, if it has one that tells all its rows apart."""
+    for name, cells in train.others.items():
+        if (is_named(ID_NAMES, name) or name == id_name) and len({*cells} - {""}) == len(cells):
+            return cells
+    return None
+
+
 def submission_format(
     file: object, test: ImageRows, sample: Answers | None
 ) -> tuple[tuple[str, ...], np.ndarray]:

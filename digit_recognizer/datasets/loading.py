@@ -17,7 +17,7 @@ from .album import Album, find_album
 from .discovery import Files, find_files, is_numpy
 from .forms import check_metric, form_of, key_of
 from .group_column import group_cells, group_column
-from .ids import in_first_order, submission_format
+from .ids import in_first_order, row_ids, submission_format
 from .layout import Expected
 from .picture_rows import read_album
 from .pixel_files import read_pixel_files
@@ -56,6 +56,26 @@ def load(
     chosen = metric_named(metric or task.metric, len(task.classes), are_tags=task.has_tags)
     check_metric(chosen, task.classes)
     return replace(task, metric=chosen.name, reading=json.dumps(reading | {"metric": metric}))
+
+
+def training_rows(
+    data: Task | str | Path, classes: tuple[str, ...], are_tags: bool, reading: dict
+) -> ImageRows:
+    """Of other data, which may have only one of the classes, or need other flags to be read."""
+    if isinstance(data, Task) or (isinstance(data, str) and data in PRACTICE):
+        task = data if isinstance(data, Task) else PRACTICE[data]()
+        labels = task.labels.astype(str) if task.has_tags else task.names(task.labels)
+        groups = {} if task.train_groups is None else {task.group_by: task.train_groups}
+        return ImageRows(task.train_images, labels, groups, task.classes, task.train_pictures)
+    files = find_data(Path(data).expanduser())
+    plain = Expected(None, None, reading.get("group"), frozenset(classes), classes * are_tags)
+    shape, column = _parse_shape(reading.get("shape")), reading.get("label_column")
+    transpose = bool(reading.get("transpose"))
+    for like in (replace(plain, shape=shape, label_column=column), replace(plain, shape=shape)):
+        with contextlib.suppress(UserError):
+            if like != plain:
+                return _rows(files, like, None, transpose)[1]
+    return _rows(files, plain, None, transpose and isinstance(files, Files))[1]
 
 
 def _rows(
@@ -162,6 +182,7 @@ def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str
         train_pictures=train.pictures,
         test_pictures=test.pictures,
         train_ids=train.files,
+        row_ids=None if train.files is not None else row_ids(train, header[0]),
     )
 
 

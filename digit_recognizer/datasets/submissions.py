@@ -61,7 +61,7 @@ class Answers:
 def read_answers(file: File, *, are_predictions: bool = False) -> Answers:
     """Its labels may be anything, as a sample's are, until it is `checked`."""
     with text_table(file, fewest_columns=1) as table:
-        top = _header_row(table.head) if table.width > 1 else _lone_header(table.head)
+        top = header_row(table.head) if table.width > 1 else _lone_header(table.head)
         names = None if top is None else table.head[top]
         used = _columns(table, names)
         lines, cells = table.text_rows(top)
@@ -121,7 +121,7 @@ def _lone_header(head: list[list[str]]) -> int | None:
     )
 
 
-def _header_row(head: list[list[str]]) -> int | None:
+def header_row(head: list[list[str]]) -> int | None:
     """Notes above a table of two columns can look like its rows, so known names come first."""
     above = list(takewhile(lambda row: not is_number(row[0]), head))
     for position, row in enumerate(above):

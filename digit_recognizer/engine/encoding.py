@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ..core import CACHE
-from ..core.pictures import Images, Pictures, squares
+from ..core.pictures import Images, Pictures, keys_of, squares
 from ..core.progress import progress
-from ..core.task import digest, image_keys
+from ..core.task import digest
 from ..learners.head import KINDS, Features
 from ..learners.kept import Kept, new_shard, shards_in
 from ..learners.learner import Learner
@@ -40,7 +40,7 @@ class Encoder:
 
     def _kept(self, name: str, images: Images, views: int, *, trial: bool) -> tuple[Kept, float]:
         """A `trial` computes a few, which stand in for all, and tells the rest's seconds."""
-        keys = images.keys if isinstance(images, Pictures) else image_keys(images)
+        keys = keys_of(images)
         folders, seconds = self._folders(name, views), 0.0
         shards = list(map(shards_in, folders))
         distinct = np.sort(np.unique(keys, return_index=True)[1])

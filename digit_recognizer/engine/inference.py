@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,10 @@ def _weights(run: Run, member: MemberId) -> Weights:
     return weights
 
 
+def _average(shares: Mapping[_Source, float], by_member: Mapping) -> np.ndarray:
+    return np.sum([float(share) * by_member[member] for member, share in shares.items()], 0)
+
+
 def repeats_the_run(run: Run, learner: Learner) -> bool:
     """Whether a user's network, given a member's weights, makes that member's predictions."""
     for member in run.plan.members:
@@ -78,22 +82,21 @@ class Predictor:
 
     def probabilities(self, images: Images, *, tta: bool = False) -> np.ndarray:
         """All members' average for uint8 images of the run's shape, or for photos like its own."""
-        return self._average(dict(self._compute(dict.fromkeys(self._members), images, tta)))
+        shares = self.run.averaged()
+        return _average(shares, dict(self._compute(dict.fromkeys(shares), images, tta)))
 
-    def test_probabilities(self, task: Task | None = None, *, tta: bool = False) -> np.ndarray:
+    def test_probabilities(
+        self, task: Task | None = None, *, tta: bool = False, fold: int | None = None
+    ) -> np.ndarray:
         """For the run's test rows, or another task's. What is computed is kept in the run."""
-        task = task or self.run.task
-        found = {source: self._kept(source, task, tta) for source in self._members}
+        task, shares = task or self.run.task, self.run.averaged(fold)
+        found = {source: self._kept(source, task, tta) for source in shares}
         lacking = {s: self._kept(s, task, False) for s, test in found.items() if test is None}
         for source, test in self._compute(lacking, task.test_source, tta):
             found[source] = test
             with contextlib.suppress(UserError):  # a read-only run still predicts
                 self._file(source, task, tta).write({"test": test})
-        return self._average(found)
-
-    @cached_property
-    def _members(self) -> list[_Source]:
-        return [(run, member) for run, _ in self.run.sources for member in run.members]
+        return _average(shares, found)
 
     def _file(self, source: _Source, task: Task, tta: bool) -> Sealed:
         images = "" if _has_seen(*source, task) else f".{task.test_digest}"
@@ -105,15 +108,13 @@ class Predictor:
         found = self._file(source, task, tta).read()
         return found[0]["test"] if found else None
 
-    def _average(self, by_member: Mapping) -> np.ndarray:
-        means = [
-            share * np.mean([by_member[run, member] for member in run.members], 0)
-            for run, share in self.run.sources
-        ]
-        return np.sum(means, 0)
-
     def _learner(self, run: Run, device: str) -> Learner:
         recipe = run.plan.recipe
+        if run.plan.added.is_import:
+            raise UserError(
+                f"{self.run.folder} has imported predictions, and no model to predict these images "
+                "with. For a submission, import them again with the test rows' probabilities."
+            )
         learner = partial(Learner.on, self.run.task, recipe, device=device)
         if not recipe.model:
             return learner()

@@ -74,6 +74,7 @@ class Job:
     watch: Rows | None
     held_out: Any
     test: Any
+    trial_seconds: float = 3.0
 
     @classmethod
     def of(cls, learner: Learner, seed: int, share: Share, rows: Rows, test: Any) -> "Job":
@@ -98,13 +99,13 @@ class Job:
         cost = time.perf_counter() - start, self.learner.device
         return Member(history, kept, *cost, oof, oof_tta, test), model.weights()
 
-    def time(self, advance: Advance, seconds: float = 3.0) -> Pace:
+    def time(self, advance: Advance) -> Pace:
         """Trains for a few seconds, exactly as `run` would, and throws the result away."""
         ticks: list[float] = []
 
         def tick(images: int) -> None:
             ticks.append(time.perf_counter())
-            if len(ticks) > 5 and ticks[-1] - ticks[0] > seconds:
+            if len(ticks) > 5 and ticks[-1] - ticks[0] > self.trial_seconds:
                 raise TimeoutError
 
         if self.learner.recipe.is_frozen:  # it has no steps, and takes seconds
@@ -126,8 +127,10 @@ class Job:
         return Pace(statistics.mean(steps) / batch, (end - before) / len(sample), end - ticks[0])
 
 
-def run_on_a_node(learner: Learner, seed: int, share: Share, task: Task) -> Outcome:
+def run_on_a_node(
+    learner: Learner, seed: int, share: Share, labels: np.ndarray, task: Task
+) -> Outcome:
     """A cluster gets the data once, so each job's rows are cut out on its node."""
     # Ray's shared memory is read-only, which torch does not support.
-    rows = task.train_images, task.labels
+    rows = task.train_images, labels
     return Job.of(learner, seed, share, rows, task.test_images.copy()).run(unwatched)

@@ -3,14 +3,14 @@
 import contextlib
 import glob
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import UserError
-from ..core.plan import MemberId, Plan
+from ..core.plan import ALL_ROWS, MemberId, Plan
 from ..core.progress import note
 from ..core.split import Split, deal
 from ..core.task import Task, strata_of
@@ -50,8 +50,8 @@ class Place:
 class Placer:
     task: Task
     like: Plan  # all plans of one command have its kind and folds
-    models: Mapping[str, OwnModel]
-    asked: frozenset[str]  # the settings that the user gave
+    models: Mapping[str, OwnModel] = field(default_factory=dict)
+    asked: frozenset[str] = frozenset()  # the settings that the user gave
 
     @cached_property
     def split(self) -> Split:
@@ -83,10 +83,22 @@ class Placer:
         return own
 
     def place(self, plan: Plan, folder: Path) -> Place:
-        """Asking for fewer seeds never drops finished ones. A blend has those of all its parts."""
+        """Finished seeds and refits stay, though not asked for. A blend has those of all parts."""
         found = self._place(plan, folder)
         seeds = min(_finished_seeds(place.existing) for place in found.trained)
-        return self._place(plan.with_seeds(seeds), folder) if seeds > plan.seeds else found
+        refit = plan.refit or min(_finished_refit(place.existing) for place in found.trained)
+        if seeds <= plan.seeds and refit == plan.refit:
+            return found
+        return self._place(plan.changed(seeds=max(seeds, plan.seeds), refit=refit), folder)
+
+    def finished(self, plan: Plan) -> Run | None:
+        """A run of this plan under any name, if there is one."""
+        for run in all_runs():
+            with contextlib.suppress(UserError):
+                is_alike = not self._differences(plan, run) and not run.missing()
+                if is_alike and np.array_equal(run.folds, self.split.folds):
+                    return run
+        return None
 
     def _place(self, plan: Plan, folder: Path) -> Place:
         require_no_orphans(folder, "." if plan.parts else "**")
@@ -123,6 +135,7 @@ class Placer:
         found = [name for names in map(self._differences, plan.parts, run.parts) for name in names]
         found += self._as_begun(plan, run).recipe.settings(unlike=run.plan.recipe)
         found += [n for n in ("kind", "folds", "seed") if vars(plan)[n] != vars(run.plan)[n]]
+        found += ["--extra, --pseudo or --relabel"] * (plan.added != run.plan.added)
         if not found:
             mine = self.task.digests
             is_unchanged = run.is_earlier_format and run.fingerprint == self.task.fingerprint
@@ -143,8 +156,15 @@ class Placer:
         return Split(folds, groups_of(self.task), self.task.train_keys)
 
 
+def _finished_refit(run: Run | None) -> float:
+    refits = [MemberId(ALL_ROWS, seed) for seed in range(_finished_seeds(run))]
+    return run.plan.refit if run and all(run.file(m).path.exists() for m in refits) else 0
+
+
 def _finished_seeds(run: Run | None) -> int:
     if not run:
         return 0
-    unbegun = {member.repeat for member in run.missing() if not run.file(member).path.exists()}
+    unbegun = {
+        m.repeat for m in run.missing() if m.fold != ALL_ROWS and not run.file(m).path.exists()
+    }
     return 1 + max(set(range(run.plan.seeds)) - unbegun, default=0)

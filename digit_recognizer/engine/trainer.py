@@ -1,27 +1,30 @@
 """Training plans into run folders: every missing member of every plan, through one queue."""
 
-import math
-import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from statistics import mean
+from pathlib import Path
 from typing import Any
 
-from ..core import ARTIFACTS, Result
+import numpy as np
+
+from ..core import ARTIFACTS
+from ..core.budget import Budget
 from ..core.errors import DivergedError, UserError
 from ..core.files import write_atomically
-from ..core.plan import MemberId, Plan
-from ..core.progress import Advance, note, progress, unwatched
+from ..core.plan import ALL_ROWS, MemberId, Plan
+from ..core.progress import Advance, note, progress
+from ..core.recipe import Recipe
 from ..core.task import Task
 from ..learners.learner import Learner
-from ..learners.own_model import OwnModel
+from ..learners.own_code import OwnCode
 from ..stats import scores
 from ..stats.decisions import likeliest_of
 from ..store.run import DIVERGED, Run
 from ..store.workspace import remember
 from ..store.writing import locked, write_run
+from .additions import Additions
 from .device import choose_device, describe_device
 from .encoding import Encoder
 from .jobs import TRAINING_COST, Job, Outcome, Share, run_on_a_node
@@ -29,32 +32,32 @@ from .placing import Place, Placer
 from .workers import choose_jobs, run_heads, run_tasks
 
 
-@dataclass(frozen=True, repr=False)
-class Estimate(Result):
-    members: int
-    jobs: int
-    device: str
-    seconds: float
-
-
 @dataclass(frozen=True)
-class _Missing:
+class Missing:
     whole: Place  # the run that was asked for, which `place` is or is a part of
     place: Place
     member: MemberId
     share: Share
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.place.plan.recipe_of(self.member, len(self.share.train))
 
 
 @dataclass(frozen=True)
 class Trainer:
     task: Task
     plans: Sequence[Plan]  # several are a sweep
+    placer: Placer
     name: str | None = None
-    models: Sequence[OwnModel] = ()
-    asked: frozenset[str] = frozenset()  # the settings that the user gave
+    settings: Mapping[str, object] = field(default_factory=dict)  # those that the user gave
+    code: Mapping[str, OwnCode] = field(default_factory=dict)  # by identity
+    additions: Additions = field(default_factory=Additions)
     requested_device: str = "auto"
     requested_jobs: int | None = None
     cluster: str | None = None  # a Ray address
+    budget: Budget | None = None
+    is_a_step: bool = False  # towards another run, which later stages are to take
     _encoded: dict[tuple, tuple[Any, Any, float]] = field(default_factory=dict)
 
     @cached_property
@@ -67,43 +70,40 @@ class Trainer:
             return cluster.choose_device(self.requested_device)
         return choose_device(self.requested_device)
 
-    @cached_property
-    def _placer(self) -> Placer:
-        named = {
-            name: model
-            for model in self.models
-            for name in (model.identity, model.earlier_identity)
-        }
-        return Placer(self.task, self.plans[0], named, self.asked)
+    def learner(self, recipe: Recipe, device: str = "cpu") -> Learner:
+        learner = Learner.on(self.task, recipe, self.placer.models.get(recipe.model), device)
+        return replace(learner, code={name: self.code[name] for name in recipe.code.values()})
 
-    def learner(self, plan: Plan, device: str = "cpu") -> Learner:
-        own = self._placer.models.get(plan.recipe.model)
-        return Learner.on(self.task, plan.recipe, own, device)
-
-    def _checked_places(self) -> list[Place]:
+    def checked_places(self) -> list[Place]:
         """A plan that cannot start must not leave a run behind, or become the latest."""
         for plan in self.plans:
             for part in plan.trained:
                 if self.cluster and (part.recipe.backbone or self.task.train_pictures):
                     raise UserError("Photos and backbones train on this machine. Drop --cluster.")
                 if not part.recipe.is_frozen:
-                    self.learner(part).size()
+                    self.learner(part.recipe).size()
+                self.learner(part.recipe).check(self.task.labels)
         many = len(self.plans) > 1
-        folders = [self._placer.folder(plan, self.name, is_one_of_many=many) for plan in self.plans]
-        return list(map(self._placer.place, self.plans, folders))
+        folders = [self.placer.folder(plan, self.name, is_one_of_many=many) for plan in self.plans]
+        return list(map(self.placer.place, self.plans, folders))
 
-    def _missing(self, places: list[Place]) -> list[_Missing]:
+    def _share(self, place: Place, fold: int) -> Share:
+        share = Share.of(place.plan, fold, place.split, self.task.labels)
+        return replace(share, train=np.hstack([share.train, self.additions.rows(self.task, fold)]))
+
+    def missing(self, places: list[Place]) -> list[Missing]:
         queue = []
         for whole in places:
             found = []
             for place in whole.trained:
-                plan, members = place.plan, place.missing()
-                folds = {member.fold for member in members}
-                shares = {f: Share.of(plan, f, place.split, self.task.labels) for f in folds}
-                found += [_Missing(whole, place, member, shares[member.fold]) for member in members]
+                members = place.missing()
+                shares = {fold: self._share(place, fold) for fold in {m.fold for m in members}}
+                found += [Missing(whole, place, member, shares[member.fold]) for member in members]
             # Seed by seed, but parts with a backbone one after another: each has its own inputs.
             has_backbone = any(place.plan.recipe.backbone for place in whole.trained)
-            queue += found if has_backbone else sorted(found, key=lambda m: m.member.repeat)
+            if not has_backbone:
+                found.sort(key=lambda m: (m.member.fold == ALL_ROWS, m.member.repeat))
+            queue += found
         return queue
 
     def _write(self, place: Place, device: str) -> None:
@@ -114,7 +114,7 @@ class Trainer:
 
     def train(self) -> list[Run]:
         """One for each plan. Of several, one that diverged comes back unfinished."""
-        folders = [place.folder for place in self._checked_places()]
+        folders = [place.folder for place in self.checked_places()]
         with ExitStack() as stack:
             if self.cluster:
                 from .cluster import connected
@@ -123,16 +123,18 @@ class Trainer:
             device = f"{self.device} (Ray)" if self.cluster else describe_device(self.device)
             for folder in folders:
                 stack.enter_context(locked(folder))
-            places = list(map(self._placer.place, self.plans, folders))  # as they are, once locked
-            queue = self._missing(places)
+            places = list(map(self.placer.place, self.plans, folders))  # as they are, once locked
+            queue = self.missing(places)
             if queue and not self.cluster:  # weights that cannot be had must leave no run behind
-                self._inputs(queue[0].place.plan)
+                self.inputs(queue[0].place.plan)
             for place in places:
                 self._write(place, device)
                 total = sum(len(part.plan.members) for part in place.trained)
                 done = total - sum(missing.whole is place for missing in queue)
-                note(f"Run {place.folder.name}: {done} of {total} members are trained.")
-            remember(Run(folders[-1]))
+                if done < total or not self.is_a_step:
+                    note(f"Run {place.folder.name}: {done} of {total} members are trained.")
+            if not self.is_a_step:
+                remember(Run(folders[-1]))
             diverged = set[Place]()
             for is_frozen in (True, False):
                 if own := [m for m in queue if m.place.plan.recipe.is_frozen == is_frozen]:
@@ -140,89 +142,93 @@ class Trainer:
             self._encoded.clear()
         runs = list(map(Run, folders))
         for run in runs:
-            run.models = tuple(model.source for model in self.models)
+            run.models = tuple(model.source for model in self.placer.models.values())
         return runs
 
-    def estimate(self) -> Estimate:
-        """Times a few steps with as many members side by side as training would have."""
-        if self.cluster:
-            raise UserError("--estimate-only times this machine, not a --cluster. Drop one.")
-        began = time.perf_counter()
-        queue = self._missing(self._checked_places())
-        jobs, costs, start_up, encoding = self._jobs(queue), [], 0.0, 0.0
-        for place in dict.fromkeys(missing.place for missing in queue):
-            own = [missing for missing in queue if missing.place is place]
-            side_by_side = self._jobs(own) if place.plan.recipe.is_frozen else jobs
-            encoding += self._inputs(place.plan, trial=True)[2]
-            trials = [(job, self._job(own[0], trial=True).time) for job in range(side_by_side)]
-            paces = [pace for _, pace in self._runner(place)(trials, side_by_side, unwatched)]
-            # The first member of a process also pays for imports; later ones set up in no time.
-            start_up = start_up or time.perf_counter() - began - max(p.timed for p in paces)
-            for missing in own:
-                trained, predicted = missing.share.work(place.plan.recipe, len(self.task.test_ids))
-                predicted += missing.share.checks(place.plan.recipe)
-                cost = mean(
-                    trained * p.trained_image + predicted * p.predicted_image for p in paces
-                )
-                costs.append(cost * jobs / side_by_side)
-        seconds = start_up + encoding + math.ceil(len(costs) / jobs) * mean(costs or [0])
-        return Estimate(len(queue), jobs, self.device, seconds)
+    def screen(self, fold: int) -> dict[Plan, np.ndarray]:
+        """Each plan's first member's probabilities for one fold's rows. Nothing is saved."""
+        places = [Place(plan, Path(), self.placer.split, [], None) for plan in self.plans]
+        queue = [Missing(p, p, MemberId(fold, 0), self._share(p, fold)) for p in places]
+        self.inputs(self.plans[0])
+        jobs = ((missing, self.job(missing)) for missing in queue)
+        tasks = ((missing, replace(job, test=job.test[:0]).run) for missing, job in jobs)
+        found = {}
+        with progress(f"Screening {len(queue)} candidates", self._work(queue, 0)) as advance:
+            run = self.runner(self.plans[0].recipe)
+            with closing(run(tasks, self.jobs(queue), advance)) as outcomes:
+                for missing, outcome in outcomes:
+                    if isinstance(outcome, DivergedError):
+                        raise outcome
+                    found[missing.place.plan] = outcome[0].oof_tta
+        return found
 
-    def _work(self, queue: Iterable[_Missing]) -> int:
-        amounts = [m.share.work(m.place.plan.recipe, len(self.task.test_ids)) for m in queue]
+    def _work(self, queue: Iterable[Missing], test_rows: int | None = None) -> int:
+        test_rows = len(self.task.test_ids) if test_rows is None else test_rows
+        amounts = [missing.share.work(missing.recipe, test_rows) for missing in queue]
         return sum(TRAINING_COST * trained + predicted for trained, predicted in amounts)
 
-    def _jobs(self, queue: list[_Missing]) -> int:
-        learners = [self.learner(plan) for plan in {missing.place.plan for missing in queue}]
-        rows = len(self.task.labels) + len(self.task.test_ids)
-        return choose_jobs(
-            self.requested_jobs, self.device, learners, len(queue), self._work(queue), rows
-        )
+    @property
+    def _rows(self) -> int:
+        added = sum(len(more.images) for more in self.additions.more)
+        return len(self.task.labels) + added + len(self.task.test_ids)
 
-    def _inputs(self, plan: Plan, *, trial: bool = False) -> tuple[Any, Any, float]:
+    def jobs(self, queue: list[Missing]) -> int:
+        learners = [self.learner(recipe) for recipe in {missing.recipe for missing in queue}]
+        sizes = len(queue), self._work(queue), self._rows
+        return choose_jobs(self.requested_jobs, self.device, learners, *sizes)
+
+    def jobs_for(self, plan: Plan, members: int) -> int:
+        place = Place(plan, Path(), self.placer.split, [], None)
+        return self.jobs([Missing(place, place, MemberId(0, 0), self._share(place, 0))] * members)
+
+    def inputs(self, plan: Plan, *, trial: bool = False) -> tuple[Any, Any, float]:
         """The training and the test rows' and, after a trial, the seconds that all would take."""
         recipe, task = plan.recipe, self.task
-        if (
-            key := (recipe.backbone, recipe.size, recipe.tune, recipe.tta, trial)
-        ) not in self._encoded:
+        key = recipe.backbone, recipe.size, recipe.tune, recipe.tta, trial, plan.added
+        if key not in self._encoded:
             self._encoded.clear()  # one set at a time, as features can take a gigabyte
-            encoder = Encoder(self.learner(plan, self.device), self.requested_jobs)
-            train, seconds = encoder.timed_inputs(task.train_source, tta=True, trial=trial)
+            encoder = Encoder(self.learner(recipe, self.device), self.requested_jobs)
+            train, seconds = encoder.timed_inputs(
+                self.additions.images(task), tta=True, trial=trial
+            )
             test, more = train[:0], 0.0
             if len(task.test_ids):
                 test, more = encoder.timed_inputs(task.test_source, tta=False, trial=trial)
             self._encoded[key] = train, test, seconds + more
         return self._encoded[key]
 
-    def _runner(self, place: Place) -> Callable:
-        rows = len(self.task.labels) + len(self.task.test_ids)
-        return partial(run_heads, rows=rows) if place.plan.recipe.is_frozen else run_tasks
+    def runner(self, recipe: Recipe) -> Callable:
+        return partial(run_heads, rows=self._rows) if recipe.is_frozen else run_tasks
 
-    def _order(self, missing: _Missing) -> tuple[Learner, int, Share]:
-        plan = missing.place.plan
-        learner = self.learner(plan, "cpu" if plan.recipe.engine == "numpy" else self.device)
-        return learner, plan.seed_of(missing.member), missing.share
+    def _order(self, missing: Missing) -> tuple[Learner, int, Share, np.ndarray]:
+        recipe, member = missing.recipe, missing.member
+        learner = self.learner(recipe, "cpu" if recipe.engine == "numpy" else self.device)
+        labels = self.additions.labels(self.task, member.fold)
+        return learner, missing.place.plan.seed_of(member), missing.share, labels
 
-    def _job(self, missing: _Missing, *, trial: bool = False) -> Job:
-        train, test, _ = self._inputs(missing.place.plan, trial=trial)
-        return Job.of(*self._order(missing), (train, self.task.labels), test)
+    def job(self, missing: Missing, *, trial: bool = False) -> Job:
+        train, test, _ = self.inputs(missing.place.plan, trial=trial)
+        learner, seed, share, labels = self._order(missing)
+        return Job.of(learner, seed, share, (train, labels), test)
 
     def _on_cluster(
-        self, queue: Iterable[_Missing], advance: Advance
-    ) -> Generator[tuple[_Missing, Outcome], None, None]:
+        self, queue: Iterable[Missing], advance: Advance
+    ) -> Generator[tuple[Missing, Outcome], None, None]:
         from . import cluster
 
         tasks = ((missing, partial(run_on_a_node, *self._order(missing))) for missing in queue)
-        data = replace(self.task, answers=None)
+        data = replace(
+            self.task, answers=None, train_images=np.asarray(self.additions.images(self.task))
+        )
         advance(0)  # starts the clock, as the next report comes only with a finished member
         for missing, outcome in cluster.run_tasks(tasks, data, self.device, self.requested_jobs):
             advance(self._work([missing]))
             yield missing, outcome
 
-    def _run(self, queue: list[_Missing], diverged: set[Place]) -> None:
-        jobs = self._jobs(queue)
+    def _run(self, queue: list[Missing], diverged: set[Place]) -> None:
+        jobs = self.jobs(queue)
         if not self.cluster:
-            self._inputs(queue[0].place.plan)  # its progress comes first
+            self.inputs(queue[0].place.plan)  # its progress comes first
         wanted = (missing for missing in queue if missing.whole not in diverged)
         where = "on the cluster" if self.cluster else f"{jobs} at a time"
         title = f"Training {len(queue)} on {self.device}, {where}"
@@ -231,8 +237,8 @@ class Trainer:
             closing(
                 self._on_cluster(wanted, advance)
                 if self.cluster
-                else self._runner(queue[0].place)(
-                    ((m, self._job(m).run) for m in wanted), jobs, advance
+                else self.runner(queue[0].recipe)(
+                    ((m, self.job(m).run) for m in wanted), jobs, advance
                 )
             ) as outcomes,
         ):

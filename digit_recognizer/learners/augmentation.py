@@ -36,7 +36,16 @@ def tta_warps(recipe: Augmentation, height: int, width: int) -> Tensor:
     # Seven points round a circle: each amount averages to zero, and reaches half its limit.
     phase = torch.arange(7) * (2 * math.pi / 7)
     amounts = [phase.sin(), phase.cos(), (2 * phase).sin(), (2 * phase).cos(), (3 * phase).sin()]
-    return affine(recipe, torch.stack(amounts) / 2, width / height)
+    warps = affine(recipe, torch.stack(amounts) / 2, width / height)
+    return _flipped(warps, recipe, torch.tensor([[1, 0, 1, 0, 1, 0, 1], [1, 1, 0, 0, 1, 1, 0]]))
+
+
+def _flipped(warps: Tensor, recipe: Augmentation, chosen: Tensor) -> Tensor:
+    """`chosen` has a row of 0 and 1 for each axis."""
+    for axis, name in enumerate(("horizontal", "vertical")):
+        if recipe.flip in (name, "both"):
+            warps[:, :, axis] *= 1 - 2 * chosen[axis, :, None]
+    return warps
 
 
 @cache
@@ -76,14 +85,39 @@ def augment(
     changed = torch.ones(count, device=device)
     if recipe.originals:
         changed.bernoulli_(1 - recipe.originals)
-    amounts = (torch.rand(5, count, device=device) * 2 - 1) * changed
-    bends = None
-    if recipe.elastic:
+
+    def random(rows: int) -> Tensor:
+        """From -1 to 1, and 0 for the images that stay as they are."""
+        return (torch.rand(rows, count, device=device) * 2 - 1) * changed
+
+    is_warped = not recipe.augment  # a user's own has been applied in their place
+    warps, bends = affine(recipe, random(5) * is_warped, aspect), None
+    if recipe.elastic and is_warped:
         knots = torch.randn(count, 2, ELASTIC_KNOTS, ELASTIC_KNOTS, device=device)
         bends = 2 * recipe.elastic * knots * changed.view(-1, 1, 1, 1)
-    warps = affine(recipe, amounts, aspect)
+    if recipe.flip != "none":
+        warps = _flipped(warps, recipe, random(2) > 0)
     images = resample(foreground, warps, size, view, bends) + background
-    if recipe.gamma == 1:
-        return images
-    exponents = recipe.gamma ** ((torch.rand(count, device=device) * 2 - 1) * changed)
-    return 255 * (images / 255).clamp(0, 1) ** exponents.view(-1, 1, 1, 1)
+    if recipe.gamma != 1:
+        images = 255 * (images / 255).clamp(0, 1) ** (recipe.gamma ** random(1)).view(-1, 1, 1, 1)
+    if recipe.jitter:
+        images = jittered(images, 1 + recipe.jitter * random(3))
+    if recipe.cutout:
+        x, y, _ = _pixel_centres(*size, device)
+        across, down = random(2)[:, :, None]
+        is_cut = (x - across).abs().maximum((y - down).abs()) < recipe.cutout * changed[:, None]
+        images = torch.where(is_cut.view(count, 1, *size), background, images)
+    return images
+
+
+def jittered(images: Tensor, factors: Tensor) -> Tensor:
+    """With each image's brightness, contrast and saturation scaled by its three factors."""
+    brightness, contrast, saturation = factors.view(3, -1, 1, 1, 1)
+    luma = images.new_tensor([0.299, 0.587, 0.114]).view(3, 1, 1)
+
+    def grey(of: Tensor) -> Tensor:
+        return (of * luma).sum(1, True) if of.shape[1] == 3 else of.mean(1, True)
+
+    images = (images * brightness).clamp(0, 255)
+    images = grey(images).mean((2, 3), True).lerp(images, contrast).clamp(0, 255)
+    return grey(images).lerp(images, saturation).clamp(0, 255)

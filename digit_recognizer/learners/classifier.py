@@ -10,15 +10,10 @@ from ..core.progress import Advance, unwatched
 from ..core.recipe import Recipe
 from . import Weights
 from .augmentation import augment, resample, tta_warps
+from .lesson import Lesson
 from .networks import LayeredNetwork, build_network, initialise
 from .numpy_engine import NumpyEngine
 from .own_model import OwnModel
-
-
-def loss_of(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    if labels.ndim == 1:
-        return F.cross_entropy(logits, labels, label_smoothing=smoothing)
-    return F.binary_cross_entropy_with_logits(logits, labels * (1 - smoothing) + smoothing / 2)
 
 
 def probabilities_of(logits: Tensor, are_tags: bool) -> Tensor:
@@ -124,14 +119,14 @@ class Classifier(nn.Module):
             deviation = deviation * self.deviation / 255
         return torch.div(seen - mean, deviation, out=inputs)
 
-    def backpropagate(self, images: Tensor, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def backpropagate(
+        self, images: Tensor, rows: Tensor, labels: Tensor, lesson: Lesson
+    ) -> tuple[Tensor, Tensor]:
         """The logits and loss for a random augmentation of these rows. Leaves the gradients."""
-        inputs = self._standardised(self.augmented(images[rows]))
-        smoothing = self.recipe.label_smoothing
+        inputs = self._standardised(self.augmented(lesson.transformed(images[rows])))
         if isinstance(self.network, NumpyEngine):
-            return self.network.backpropagate(inputs, labels, smoothing)
-        logits = self.network(inputs)
-        loss = loss_of(logits, labels, smoothing)
+            return self.network.backpropagate(inputs, labels, self.recipe.label_smoothing)
+        logits, loss = lesson.take(self.network, inputs, labels)
         loss.backward()
         return logits.detach(), loss.detach()
 

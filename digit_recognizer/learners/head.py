@@ -15,6 +15,7 @@ from ..core.recipe import Recipe
 from ..stats import scores
 from ..stats.decisions import likeliest_of
 from . import Rows, Weights
+from .class_weights import class_weights
 
 # How many features of each kind a member draws, and their share of a distance. The draw makes
 # its seed matter, and keeps its cost the same for any backbone.
@@ -135,6 +136,8 @@ class Head:
         linear = _logistic(
             points[:, : len(head._columns[0])], marks, head.are_tags, recipe.ridge / 2
         )
+        if recipe.class_weights != "none":  # a weighted fit would move the odds by as much
+            bias = bias + np.log(class_weights(recipe, labels, classes)) / KERNEL_GAIN
         head.arrays.update(weights=weights, bias=bias, linear=linear)
         few = chosen[:: len(chosen) // 128 + 1]  # enough to show whether it fits its own rows
         sample = features[few], labels[few]

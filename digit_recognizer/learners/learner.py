@@ -1,7 +1,8 @@
 """The one way in to every kind of model. torch is imported only once one is built."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -12,7 +13,9 @@ from ..core.progress import Advance, unwatched
 from ..core.recipe import Recipe
 from ..core.task import Task
 from . import Rows, Weights
+from .class_weights import class_weights
 from .head import Head
+from .own_code import OwnCode
 from .own_model import OwnModel
 
 if TYPE_CHECKING:
@@ -42,6 +45,7 @@ class Learner:
     own: OwnModel | None = None
     device: str = "cpu"
     are_tags: bool = False
+    code: Mapping[str, OwnCode] = field(default_factory=dict)  # by identity; only for training
 
     @classmethod
     def on(
@@ -79,14 +83,16 @@ class Learner:
             head, epoch = Head.fit(self.recipe, self.classes, train, watch, seed)
             on_batch(len(train[1]))
             return head, [epoch], 1
+        from .lesson import Lesson
         from .loop import fit
 
         with self.seeded(seed):
+            lesson = Lesson(self.recipe, self.code).on(train[1], self.classes, self.device)
             if self.recipe.backbone:
                 tuned = self._tuned().start_at(train[1])
-                return tuned, *fit(tuned, train, watch, on_batch)
+                return tuned, *fit(tuned, train, watch, on_batch, lesson)
             (model := self._build()).adapt_to(train[0])
-            return model, *fit(model.on(self.device), train, watch, on_batch)
+            return model, *fit(model.on(self.device), train, watch, on_batch, lesson)
 
     def restore(self, weights: Weights | None = None) -> Model:
         """Without weights it is untrained, which will do for timing."""
@@ -103,10 +109,24 @@ class Learner:
             model = self._tuned() if self.recipe.backbone else self._build()
             return sum(weights.numel() for weights in model.parameters())
 
+    def check(self, labels: np.ndarray) -> None:
+        """Raises now what its class weights or a user's code would raise at the first step."""
+        recipe = self.recipe
+        if recipe.class_weights != "none":
+            class_weights(recipe, labels, self.classes)
+        if recipe.code:
+            from .lesson import Lesson
+
+            with self.seeded():
+                Lesson(recipe, self.code).rehearse(self.shape, labels[:4], self.classes)
+
     def preview(self, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """These rows of the training images, as a step would see them."""
         import torch
 
+        from .lesson import Lesson
+
         with self.seeded():
             (model := self._build()).adapt_to(images)
-            return model.augmented(torch.from_numpy(images[rows])).numpy()
+            drawn = Lesson(self.recipe, self.code).transformed(torch.from_numpy(images[rows]))
+            return model.augmented(drawn).numpy()

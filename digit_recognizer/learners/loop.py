@@ -14,6 +14,7 @@ from ..stats import scores
 from ..stats.decisions import likeliest_of
 from . import Rows, Weights
 from .classifier import Classifier
+from .lesson import Lesson
 from .optimizers import build_optimizers
 from .sampling import Sampler
 from .schedules import Schedule
@@ -36,6 +37,7 @@ def fit(
     train: Rows,
     watch: Rows | None = None,
     on_batch: Advance = unwatched,
+    lesson: Lesson | None = None,
 ) -> tuple[list[Epoch], int]:
     """Trains in place, and returns the history and the number of the epoch that was kept.
 
@@ -43,7 +45,8 @@ def fit(
     """
     recipe, device = classifier.recipe, classifier.device
     images, labels = classifier.on_device(train[0]), torch.from_numpy(train[1]).to(device)
-    optimizers = build_optimizers(classifier.network, recipe)
+    lesson = lesson or Lesson(recipe)
+    optimizers = build_optimizers(classifier.network, recipe, lesson.code.get(recipe.optimizer))
     schedule = Schedule(optimizers, recipe, len(labels))
     sampler = Sampler(recipe, len(labels), device)
     batches = sampler.batches()
@@ -59,7 +62,7 @@ def fit(
         totals = torch.zeros(2, device=device)
         for rows in islice(batches, schedule.steps):
             targets = labels[rows]
-            logits, loss = classifier.backpropagate(images, rows, targets)
+            logits, loss = classifier.backpropagate(images, rows, targets, lesson)
             rate = optimizers[0].param_groups[0]["lr"]
             for optimizer in optimizers:
                 optimizer.step()

@@ -1,5 +1,6 @@
 """The optimisers."""
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from ..core.recipe import Optimiser
 from .numpy_engine import NumpyEngine, NumpySGD
+from .own_code import OwnCode, blamed_on
 
 
 class Muon(Optimizer):
@@ -50,10 +52,24 @@ def orthogonalised(matrix: Tensor, steps: int = 3) -> Tensor:
     return matrix
 
 
-def build_optimizers(network: nn.Module, recipe: Optimiser) -> list[Optimizer]:
+def _own(own: OwnCode, parameters: list[nn.Parameter], recipe: Optimiser) -> Optimizer:
+    with blamed_on("optimizer", "take the parameters, and return a torch optimiser"):
+        build = own.fresh()
+        wanted = set(inspect.signature(build).parameters) - set(getattr(build, "keywords", ()))
+        given = {name: getattr(recipe, name) for name in wanted & {"lr", "weight_decay"}}
+        if not isinstance(optimizer := build(parameters, **given), Optimizer):
+            raise TypeError(f"it gave a {type(optimizer).__name__}")
+    return optimizer
+
+
+def build_optimizers(
+    network: nn.Module, recipe: Optimiser, own: OwnCode | None = None
+) -> list[Optimizer]:
     if isinstance(network, NumpyEngine):
         return [NumpySGD(network, recipe)]
     parameters = [p for p in network.parameters() if p.requires_grad]
+    if own:
+        return [_own(own, parameters, recipe)]
     # The fused steps assume that a gradient is laid out like its weight, which autograd ensures.
     shared: dict[str, Any] = {"lr": recipe.lr, "weight_decay": recipe.weight_decay, "fused": True}
     if recipe.optimizer == "sgd":

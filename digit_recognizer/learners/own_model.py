@@ -29,10 +29,10 @@ class ModelFile:
     text: bytes
 
     @classmethod
-    def read(cls, source: str) -> "ModelFile":
+    def read(cls, source: str, flag: str = "model") -> "ModelFile":
         file, _, name = source.rpartition(":")
         if not Path(file).is_file():
-            raise UserError(f"--model {source}: give a file and a name in it, as my_net.py:build.")
+            raise UserError(f"--{flag} {source}: give a file and a name in it, as mine.py:build.")
         return cls(Path(file).resolve(), name, Path(file).read_bytes())
 
     @contextmanager
@@ -57,7 +57,7 @@ class ModelFile:
         finally:
             del sys.modules[module.__name__]
         if not callable(found := vars(module).get(self.name)):
-            raise UserError(f"{self.path}: no function or class {self.name!r}. Check --model.")
+            raise UserError(f"{self.path}: no function or class {self.name!r}. Check the name.")
         return found
 
     def __str__(self) -> str:

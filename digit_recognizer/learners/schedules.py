@@ -14,23 +14,25 @@ class Schedule:
     """OneCycle moves at each step, and the others between epochs."""
 
     def __init__(self, optimizers: Sequence[Optimizer], recipe: Recipe, rows: int) -> None:
-        self.optimizers, self.recipe = optimizers, recipe
+        self.recipe = recipe
         self.steps = recipe.steps_an_epoch(rows)
         self.epochs = self.last_epoch = recipe.epochs_for(rows)
+        self.rates = [(group, group["lr"]) for own in optimizers for group in own.param_groups]
         cycling = optimizers if recipe.schedule == "onecycle" else []
         self.stepwise: list[LRScheduler] = [self._one_cycle(optimizer) for optimizer in cycling]
         self.share, self.record, self.stalled = 1.0, -math.inf, 0
 
     def _one_cycle(self, optimizer: Optimizer) -> LRScheduler:
         total = max(self.steps * self.epochs, 3)
+        has_momentum = bool({"momentum", "betas"} & set(optimizer.defaults))
         return OneCycleLR(
             optimizer,
-            optimizer.defaults["lr"],
+            [group["lr"] for group in optimizer.param_groups],
             total_steps=total,
             # OneCycleLR divides by zero when a phase is one step long.
             pct_start=min(max(self.recipe.warmup, 1.5 / total), 1 - 1 / total),
             anneal_strategy="cos" if self.recipe.anneal == "cos" else "linear",
-            cycle_momentum=self.recipe.cycle_momentum,
+            cycle_momentum=self.recipe.cycle_momentum and has_momentum,
         )
 
     def after_step(self) -> None:
@@ -51,8 +53,8 @@ class Schedule:
 
     def _scale(self, share: float) -> None:
         self.share = share
-        for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
+        for group, rate in self.rates:
+            group["lr"] = share * rate
 
     def stop_early(self, number: int) -> None:
         """OneCycle's annealing and the averaging window are brought forward, not cut."""

@@ -7,21 +7,36 @@ import hashlib
 import importlib
 import inspect
 import pickle
+import re
 import sys
 import types
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class _Reach(NamedTuple):
+    folders: list[Path]
+    imports: bool
+    objects: bool
 
 
 def source_hash(
-    builder: Any, file: Path | None = None, text: bytes = b"", *, imports: bool = True
+    builder: Any,
+    file: Path | None = None,
+    text: bytes = b"",
+    *,
+    imports: bool = True,
+    objects: bool = False,
 ) -> str:
-    """A file's own `text` is not enough: it may import layers from another file."""
+    """A file's own `text` is not enough: it may import layers from another file.
+
+    With `objects`, torch modules that it uses count with their code and attributes.
+    """
     home = sys.modules.get(getattr(getattr(builder, "func", builder), "__module__", ""))
     file = file or Path(getattr(home, "__file__", None) or "cell")
-    folders = [file.resolve().parent, Path.cwd()]
-    parts = [text.replace(b"\r\n", b"\n"), *_fingerprint(builder, set(), folders, imports)]
+    reach = _Reach([file.resolve().parent, Path.cwd()], imports, objects)
+    parts = [text.replace(b"\r\n", b"\n"), *_fingerprint(builder, set(), reach)]
     return hashlib.sha256(b"|".join(parts)).hexdigest()[:12]
 
 
@@ -38,9 +53,10 @@ def _is_users(thing: object, folders: list[Path]) -> bool:
     )
 
 
-def _fingerprint(thing: Any, seen: set[int], folders: list[Path], imports: bool) -> Iterator[bytes]:
+def _fingerprint(thing: Any, seen: set[int], reach: _Reach) -> Iterator[bytes]:
     """All the user's code and values that `thing` reaches. A notebook's class has no file."""
     inner: list[Any] = []
+    folders = reach.folders
     if isinstance(thing, types.CodeType):
         yield thing.co_code + repr(thing.co_names).encode()
         inner = list(thing.co_consts)
@@ -56,12 +72,14 @@ def _fingerprint(thing: Any, seen: set[int], folders: list[Path], imports: bool)
         if id(thing) not in seen and (not seen or _is_users(thing, folders)):
             seen.add(id(thing))
             inner = _parts(thing)
-            if imports and isinstance(thing, types.FunctionType):
+            if reach.imports and isinstance(thing, types.FunctionType):
                 imported = _imported(thing.__code__, thing.__globals__)
                 inner += [module for module in imported if _is_users(module, folders)]
     elif hasattr(thing, "state_dict"):  # a network: its pickle would hold memory addresses
-        yield repr(thing).encode()
+        yield re.sub(r" at 0x\w+", "", repr(thing)).encode()
         inner = [t for t in thing.state_dict().values() if "Uninitialized" not in type(t).__name__]
+        for module in thing.modules() if reach.objects and hasattr(thing, "modules") else ():
+            inner += [type(module), {k: v for k, v in vars(module).items() if k[0] != "_"}]
     elif hasattr(thing, "detach"):
         inner = [thing.detach().cpu().numpy()]
     elif _is_users(type(thing), folders) and hasattr(thing, "__dict__"):
@@ -72,7 +90,7 @@ def _fingerprint(thing: Any, seen: set[int], folders: list[Path], imports: bool)
         except (pickle.PicklingError, TypeError, AttributeError):
             yield type(thing).__name__.encode()
     for part in inner:
-        yield from _fingerprint(part, seen, folders, imports)
+        yield from _fingerprint(part, seen, reach)
 
 
 def _parts(thing: type | types.FunctionType | types.ModuleType) -> list[Any]:

@@ -13,9 +13,10 @@ from ..stats.scores import marks
 from . import Weights
 from .augmentation import augment
 from .backbone import Backbone
-from .classifier import loss_of, probabilities_of
+from .classifier import probabilities_of
 from .head import prior_logits
 from .kept import Kept
+from .lesson import Lesson
 
 HEAD_GAIN = 10  # the new head starts from nothing, so it must learn faster than the backbone
 
@@ -48,32 +49,38 @@ class Tuned(nn.Module):
     def on_device(self, images: Any) -> Any:
         return images
 
-    def _logits(self, images: Any, is_mirrored: np.ndarray, *, augmented: bool = False) -> Tensor:
+    def _inputs(self, images: Any, is_mirrored: np.ndarray, lesson: Lesson | None = None) -> Tensor:
+        """Augmented, if they are for a lesson."""
         backbone, side = self.backbone, self.backbone.side
         if isinstance(images, Kept):
             kept = torch.from_numpy(images.read("kept", is_mirrored.astype(int)))
             backbone.kept = kept.to(self.device, torch.float32)
-            pixels = backbone.mean.expand(
-                1, -1, side, side
-            )  # the first layers run on it, for nothing
+            # The first layers run on these, for nothing.
+            pixels = backbone.mean.expand(1, -1, side, side)
         else:
             pixels = backbone.pixels(images)
             pixels[is_mirrored] = pixels[is_mirrored].flip(3)
-            if augmented:
+            if lesson:
                 fill, whole = backbone.mean, torch.ones(2, device=self.device)
-                pixels = augment(pixels - fill, fill, self.recipe, (side, side), whole, 1)
-        inputs = backbone.standardised(pixels).contiguous(memory_format=torch.channels_last)
-        with torch.autocast("cpu", torch.bfloat16, enabled=backbone.is_half):
-            pooled = backbone.pooled(inputs).float()
+                foreground = lesson.transformed(pixels) - fill
+                pixels = augment(foreground, fill, self.recipe, (side, side), whole, 1)
+        return backbone.standardised(pixels).contiguous(memory_format=torch.channels_last)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.backbone.is_half):
+            pooled = self.backbone.pooled(inputs).float()
         return HEAD_GAIN * self.head(F.layer_norm(pooled, pooled.shape[1:]))
 
-    def backpropagate(self, images: Any, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def backpropagate(
+        self, images: Any, rows: Tensor, labels: Tensor, lesson: Lesson
+    ) -> tuple[Tensor, Tensor]:
         """In pieces, so that memory does not grow with the batch."""
         found, total, piece = [], torch.zeros((), device=self.device), 2 * self.backbone.batch_size
         for some, own in zip(rows.cpu().split(piece), labels.split(piece), strict=True):
             is_mirrored = (torch.rand(len(some)) < 0.5 * (self.recipe.tta == "mirror")).numpy()
-            logits = self._logits(images[some.numpy()], is_mirrored, augmented=True)
-            loss = loss_of(logits, own, self.recipe.label_smoothing) * len(some) / len(rows)
+            inputs = self._inputs(images[some.numpy()], is_mirrored, lesson)
+            logits, loss = lesson.take(self, inputs, own)
+            loss = loss * len(some) / len(rows)
             loss.backward()
             found.append(logits.detach())
             total += loss.detach()
@@ -87,7 +94,7 @@ class Tuned(nn.Module):
         found = np.empty((len(images), self.head.out_features), np.float32)
         for start in range(0, len(images), size := 2 * self.backbone.batch_size):
             batch = images[start : start + size]
-            logits = self._logits(batch, np.full(len(batch), mirror))
+            logits = self(self._inputs(batch, np.full(len(batch), mirror)))
             found[start : start + size] = probabilities_of(logits, self.are_tags).cpu().numpy()
             on_batch(len(batch))
         return found

@@ -47,6 +47,8 @@ def describe_recipe(plan: Plan) -> str:
     def words(recipe: Recipe) -> str:
         names = " and ".join(Path(n.partition("#")[0]).name for n in backbones_in(recipe.backbone))
         size = f" at {recipe.size} pixels" if recipe.size else ""
+        if recipe.name == "imported":
+            return "another tool's predictions"
         if not recipe.backbone:
             return f"{recipe.model or recipe.layers}, from scratch{size}"
         blocks = "all of it" if recipe.tune < 0 else f"its last {counted(recipe.tune, 'block')}"

@@ -87,7 +87,12 @@ def _run(run: Run) -> dict:
         "recipe": run.plan.recipe.name,
         "seconds": run.seconds,
     }
+    if run.parts:
+        found |= {"weighting": run.weighting, "weights": run.shares[-1].tolist()}
+    if run.plan.added.rows and not run.plan.added.is_import:
+        found["added_rows"] = dict(run.plan.added.rows)
     if run.plan.kind == "cv":
+        found |= {"oof_rows": len(run.labels), "refit": any(s.plan.refit for s, _ in run.sources)}
         return found | score_json(
             "oof", run.oof_score, None if run.labels.ndim == 2 else run.oof_accuracy
         )

@@ -1,22 +1,13 @@
 """A comparison of runs or files, in words and as JSON."""
 
-from ..analysis.comparison import Judgement, Side, Trained
+from ..analysis.comparison import Judgement, Trained
 from ..core import describe
 from ..core.progress import duration
 from ..store.run import Run
 from .json_values import as_json, comparison_json, score_json
-from .sentences import describe_collapses, describe_groups
+from .runs import what_differs
+from .sentences import describe_collapses, describe_groups, describe_imports
 from .wording import comparison_cells, counted, table, value_in
-
-
-def _recipe(side: Side) -> str:
-    if side.run is None:
-        return ""
-    if side.run.is_blended_by_hand:
-        return f"blend of {len(side.run.parts)}"
-    plan, (base, changes) = side.run.plan, side.run.plan.origin
-    words = [base, plan.recipe.model, *(f"{key}={value}" for key, value in changes.items())]
-    return " ".join(filter(None, words)) + f", seed {plan.seed}" * bool(plan.seed)
 
 
 def _about_the_rows(judgement: Judgement) -> list[str]:
@@ -31,14 +22,25 @@ def _about_the_rows(judgement: Judgement) -> list[str]:
             lines.append(
                 f"Their labels differ in {differing}; all are scored by {rows.owner.name}'s."
             )
+        if any(side.run and "relabel" in side.run.plan.added.rows for side in judgement.sides):
+            lines.append("All are scored by the data's own labels, not by those of --relabel.")
         lines += describe_groups(rows.owner)
     elif rows.owner is None:
         lines.append("Each row counts alone. With their images as --data, copies would count once.")
     return lines
 
 
-def _tied_with_best(judgement: Judgement) -> list[bool]:
-    return [True] + [comparison.verdict != "worse" for comparison in judgement.comparisons]
+def _about_the_winner(judgement: Judgement) -> list[str]:
+    if not (winner := judgement.winner):
+        return []
+    plain, corrected = (
+        value_in(judgement.rows.metric, value)
+        for value in (winner.side.score.value, winner.corrected)
+    )
+    return [
+        f"The best, {winner.side.name}, scores {plain}. Corrected for having been chosen from "
+        f"{len(judgement.sides)}, that is {corrected}."
+    ]
 
 
 @describe.register
@@ -50,7 +52,7 @@ def _words(judgement: Judgement) -> str:
             str(side.score),
             "" if side.by_seed is None else f"members {value_in(metric, side.by_seed.mean())}",
             "" if side.seconds is None else duration(side.seconds),
-            _recipe(side),
+            what_differs(side.run) if side.run else "",
         ]
         for side in sides
     ]
@@ -62,8 +64,8 @@ def _words(judgement: Judgement) -> str:
     heading += ", and cost" * any(side.run for side in sides)
     if judgement.is_ranking:
         order = ", best `members` first" if judgement.by_members else ", best first"
-        heading += f"{order} (* cannot be told from the best)"
-        marks = _tied_with_best(judgement)
+        heading += f"{order} (* could be the best)"
+        marks = judgement.could_be_best
         rows = [["*" * mark, *row] for mark, row in zip(marks, rows, strict=True)]
     lines = [heading, table(rows), *_about_the_rows(judgement)]
 
@@ -82,7 +84,11 @@ def _words(judgement: Judgement) -> str:
             if judgement.truth
             else f"For a blend, or a run with one seed, this judges {caveat}."
         )
-    return "\n".join(lines + [f"Left out {reason}." for reason in judgement.left_out])
+    lines += [line for side in sides if side.run for line in describe_imports(side.run, side.name)]
+    lines += _about_the_winner(judgement)
+    return "\n".join(
+        [*dict.fromkeys(lines)] + [f"Left out {reason}." for reason in judgement.left_out]
+    )
 
 
 @as_json.register
@@ -102,9 +108,11 @@ def _json(judgement: Judgement) -> dict:
             for (a, b), comparison in zip(judgement.pairs, judgement.comparisons, strict=True)
         ],
     }
+    if winner := judgement.winner:
+        result |= {"best": winner.side.name, "corrected_score": winner.corrected}
     if not judgement.is_ranking:
         return result | {"sides": sides}
-    marks = _tied_with_best(judgement)
+    marks = judgement.could_be_best
     ranking = [side | {"tied_with_best": m} for side, m in zip(sides, marks, strict=True)]
     return result | {"ranking": ranking, "left_out": judgement.left_out}
 
@@ -112,16 +120,23 @@ def _json(judgement: Judgement) -> dict:
 @describe.register
 def _trained(trained: Trained) -> str:
     lines = [f"Left out, as its loss turned NaN: {name}" for name in trained.diverged]
-    if not trained.judgement:
-        return "\n".join([*lines, str(trained.best)])
-    lines += [f"{run.name}: {line}" for run in trained.runs for line in describe_collapses(run)]
-    best = f"Later stages take the one that scored best, {trained.best.name}; --run picks another."
-    return "\n".join([*lines, str(trained.judgement), best])
+    if trained.judgement:
+        lines += [f"{run.name}: {line}" for run in trained.runs for line in describe_collapses(run)]
+        lines += [str(trained.judgement), "Later stages take that one; --run picks another."]
+    else:
+        lines.append(str(trained.best))
+    if trained.against_plain:
+        flags = " and ".join(
+            dict.fromkeys(f"--{flag}" for flag, _ in trained.best.plan.added.flags)
+        )
+        lines += [f"With {flags}, against the run without:", str(trained.against_plain)]
+    return "\n".join(lines)
 
 
 @as_json.register
 def _trained_json(trained: Trained) -> dict:
+    plain = as_json(trained.against_plain)["comparisons"] if trained.against_plain else []
     if not trained.judgement:
-        return as_json(trained.best)
+        return as_json(trained.best) | ({"comparisons": plain} if plain else {})
     runs = {"runs": [run.name for run in trained.runs], "diverged": trained.diverged}
-    return runs | {"best": trained.best.name} | as_json(trained.judgement)
+    return runs | as_json(trained.judgement) | ({"against_plain": plain} if plain else {})

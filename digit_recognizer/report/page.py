@@ -22,7 +22,7 @@ from ..store.run import Run
 from . import page_charts, wording
 from .findings import describe_recipe
 from .label_sentences import review_sentences
-from .sentences import describe_collapses, describe_groups
+from .sentences import describe_additions, describe_collapses, describe_groups, describe_weights
 from .verdicts import verdicts
 
 # Everything on the page has a limit, and together they keep it under 3 MB: some 380 pictures of
@@ -141,7 +141,7 @@ def report_html(
         interval_axis=page_charts.interval_axis(comparisons, scale),
         curves=page_charts.curve_charts(run),
         collapses=describe_collapses(run),
-        about_groups=describe_groups(run),
+        about_groups=[*describe_weights(run), *describe_groups(run), *describe_additions(run)],
         confused=page_charts.most_confused_classes(evaluation.confusion),
         most_confused=max([n for *_, n in evaluation.confusions], default=1),
         bands=bands,

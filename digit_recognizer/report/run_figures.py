@@ -91,7 +91,7 @@ def worst_errors(labels: np.ndarray, probabilities: np.ndarray, most: int = 30) 
 @figures_of.register
 def _trained(trained: Trained) -> dict[str, Figure]:
     if (run := trained.best).plan.kind == "cv":
-        return figures_of(trained.judgement)
+        return figures_of(trained.judgement or trained.against_plain)
     figures = {"train_curves": curves_figure(run)} if run.trained_by_steps else {}
     if np.sum(run.folds == 0) > 1:
         rows, calibrated = validation(run)

@@ -2,13 +2,13 @@
 
 from ..analysis.catalogue import Catalogue
 from ..analysis.collapses import remedies, run_collapses
-from ..analysis.evaluation import Evaluation, validation_score, validation_scores
+from ..analysis.evaluation import Evaluation, corrected_score, validation_score, validation_scores
 from ..analysis.submitting import Submission, Written
 from ..core import describe
 from ..core.progress import duration
 from ..datasets.grouping import STRAY_SAME
 from ..engine.device import DeviceCheck
-from ..engine.trainer import Estimate
+from ..engine.estimating import Estimate
 from ..stats.accuracy import Accuracy
 from ..stats.metrics import Measured
 from ..store.run import Run
@@ -68,19 +68,84 @@ def describe_groups(run: Run) -> list[str]:
     return lines
 
 
+def describe_imports(run: Run, name: str) -> list[str]:
+    """What cannot be verified of another tool's predictions, wherever they count."""
+    imported = [own.plan.added.rows for own, _ in run.sources if own.plan.added.is_import]
+    if not imported:
+        return []
+    folds = "nor which folds they used"
+    if all("torn" in checks for checks in imported):
+        is_same = not any(checks["in other folds"] for checks in imported)
+        folds = "though its fold column matches ours" if is_same else "and its folds are not ours"
+    lines = [
+        f"{name} has imported predictions. It cannot be verified that their models never saw the "
+        f"rows that they predict, not even to stop early, {folds}."
+    ]
+    if torn := max(checks.get("torn", 0) for checks in imported):
+        lines.append(
+            f"Its score flatters: its folds part {torn:,} rows from their copies or group."
+        )
+    if not run.oof_accuracy.errors:
+        lines.append("It has no error at all, as predictions for training rows often have.")
+    return lines
+
+
+def describe_additions(run: Run) -> list[str]:
+    rows, sources = run.plan.added.rows, dict(run.plan.added.flags)
+    kinds = {
+        "extra": "extra rows",
+        "pseudo": f"test rows, as {sources.get('pseudo')}'s members of that fold label them",
+        "unscored": "rows that are also test images",
+    }
+    lines = [
+        f"A fold also trains on {rows[kind]:,} {what}. They are never scored."
+        for kind, what in kinds.items()
+        if kind in rows
+    ]
+    if corrected := corrected_score(run):
+        lines.append(
+            f"It trains on {counted(rows['relabel'], 'corrected label')}, and is scored by the "
+            f"data's own. By the corrected ones it has {value_in(run.metric, corrected.value)}."
+        )
+    if any(source.plan.refit for source, _ in run.sources):
+        lines.append(
+            "Its submission includes refits on all rows. No rows are left to score those, so the "
+            "score below is that of its cross-validation."
+        )
+    return lines + describe_imports(run, "It")
+
+
+def describe_weights(run: Run) -> list[str]:
+    if not run.parts:
+        return []
+    parts = zip(run.record["parts"], run.shares[-1], strict=True)
+    listed = ", ".join(f"{name} {share:.0%}" for name, share in parts)
+    how = " Each fold is scored with weights fitted on the others." * (run.weighting == "fitted")
+    return [f"Weights, {run.weighting}: {listed}.{how}"]
+
+
 @describe.register
 def describe_run(run: Run) -> str:
     plan = run.plan
     if missing := run.missing():
         return f"Run {run.name}: unfinished, with {counted(len(missing), 'member')} to train."
-    what = f"a blend of {', '.join(run.record['parts'])}" if run.parts else plan.recipe.name
+    what = f"a blend of {len(run.parts)}" if run.parts else plan.recipe.name
     what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
-    head = f"Run {run.name} ({what}; its members took {duration(run.seconds)} in all)"
+    cost = "" if plan.added.is_import else f"; its members took {duration(run.seconds)} in all"
+    head = f"Run {run.name} ({what}{cost})"
     if plan.trained[0].recipe.backbone:
         head += f"\n{describe_recipe(plan)}"
     if plan.recipe.average:
         head += f"\nWeights are averaged over the last {plan.recipe.average:.0%} of the epochs."
-    head = "\n".join([*describe_collapses(run), head, *describe_groups(run)])
+    head = "\n".join(
+        [
+            *describe_collapses(run),
+            head,
+            *describe_weights(run),
+            *describe_groups(run),
+            *describe_additions(run),
+        ]
+    )
     if plan.kind == "cv":
         split = f"{plan.folds} folds × {counted(plan.seeds, 'seed')}"
         if run.metric_name != "accuracy" and run.labels.ndim == 1:
@@ -137,9 +202,10 @@ def _evaluation(evaluation: Evaluation) -> str:
         listed = ", ".join(f"{classes[i]} as {classes[j]} ({count})" for i, j, count in confusions)
         lines.append(f"Most confused: {listed}.")
     if evaluation.consensus_errors is None:
-        lines.append(
-            "With one seed there is no ensemble of seeds to judge; --seeds 2 adds the second."
-        )
+        if not (run.is_blended_by_hand or run.plan.added.is_import):
+            lines.append(
+                "With one seed there is no ensemble of seeds to judge; --seeds 2 adds the second."
+            )
     else:
         lines.append(
             f"Consensus errors: all seeds give the same wrong answer on "

@@ -12,8 +12,8 @@ from ..core.plan import MemberId, Plan
 from ..core.split import deal_images
 from ..core.task import Task
 
-FORMAT = 4
-FIRST_WITH_A_SPLIT = 3  # format 4 only adds to it
+FORMAT = 5
+FIRST_WITH_A_SPLIT = 3  # later ones only add to it
 LATER_SETTINGS = frozenset({"focus_tries"})
 
 

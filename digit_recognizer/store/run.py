@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from ..core.files import UNREADABLE, read_arrays
 from ..core.history import Member
 from ..core.named_recipes import BLENDS
 from ..core.pictures import Pictures
-from ..core.plan import MemberId, Plan
+from ..core.plan import ALL_ROWS, Added, MemberId, Plan
 from ..core.recipe import Recipe
 from ..core.split import Split
 from ..core.task import Task, digest
@@ -52,12 +53,21 @@ class Run(Result):
                     f"{path}: written by a newer version, with the setting {unknown[0]!r}. "
                     "Upgrade digit-recognizer."
                 )
-            self.plan = Plan(**plan | {"recipe": Recipe(**plan["recipe"])})
+            plan = plan | {
+                "recipe": Recipe(**plan["recipe"]),
+                "added": Added(**plan.get("added", {})),
+            }
+            self.plan = Plan(**plan)
             self.fingerprint: str = self.record["data"]["fingerprint"]
             self.group_by: str = self.record["data"].get("group_by", "")
             self.is_earlier_format: bool = self.record["format"] < FIRST_WITH_A_SPLIT
             self.metric_name: str = self.record["data"].get("metric", "accuracy")
             parts = range(len(self.record["parts"]))
+            weights = self.record.get("weights") or {"kind": "equal", "shares": [1] * len(parts)}
+            self.weighting: str = weights["kind"]
+            # The parts' shares in each fold's out-of-fold rows, and last in the submission.
+            self.shares = np.ones((self.plan.folds + 1, len(parts))) * weights["shares"]
+            self.shares /= self.shares.sum(1, keepdims=True)
         self.parts = [Run(folder / "parts" / str(part), self) for part in parts]
         if self.parts:  # a kill can come between the parts' run.json and the blend's
             plans = tuple(part.plan for part in self.parts)
@@ -87,7 +97,9 @@ class Run(Result):
     def _command_for(self, name: str) -> str:
         if self.is_blended_by_hand:
             names = self.record["parts"]
-            blending = shlex.join(["digits", "blend", *names, "--run", name])
+            given = ",".join(f"{share:g}" for share in self.shares[-1])
+            weights = given if self.weighting == "given" else self.weighting
+            blending = shlex.join(["digits", "blend", *names, "--weights", weights, "--run", name])
             return " && ".join([*map(Run._command_for, self.parts, names), blending])
         on_photos = self.record["data"].get("photographic", False)
         with contextlib.suppress(*UNREADABLE):
@@ -102,7 +114,7 @@ class Run(Result):
         """The run's own copy of its data."""
         with self._reading("data.npz") as path:
             arrays = read_arrays(path).items()
-            stored: dict[str, Any] = {name: a if a.ndim else str(a) for name, a in arrays}
+            stored: dict[str, Any] = {name: a if a.ndim else a.item() for name, a in arrays}
             stored |= {name: tuple(stored[name].tolist()) for name in ("classes", "header")}
             for name in ("train_images", "test_images"):
                 if isinstance(stored[name], str):
@@ -129,6 +141,11 @@ class Run(Result):
     @property
     def labels(self) -> np.ndarray:
         return self._targets[1]
+
+    @property
+    def corrected(self) -> np.ndarray | None:
+        """The labels that it was trained on, if they are not those that score it."""
+        return self.task.corrected if "relabel" in self.plan.added.rows else None
 
     @property
     def digests(self) -> dict[str, str]:
@@ -189,7 +206,7 @@ class Run(Result):
         return [member for member in wanted if member not in self._members]
 
     def unfinished(self, missing: list[MemberId]) -> UserError:
-        if any((run.folder / DIVERGED).exists() for run, _ in self.sources):
+        if any(self.folder.rglob(DIVERGED)):
             return UserError(
                 f"{self.folder}: its loss turned NaN, so it cannot be finished. "
                 "Train with a lower rate, or give --run another run."
@@ -221,8 +238,21 @@ class Run(Result):
     @property
     def sources(self) -> list[tuple["Run", float]]:
         """The trained runs behind this one, each with its share of the average."""
-        shares = [(run, w / len(self.parts)) for part in self.parts for run, w in part.sources]
+        parts = zip(self.parts, self.shares[-1], strict=True)
+        shares = [(run, w * share) for part, w in parts if w for run, share in part.sources]
         return shares or [(self, 1.0)]
+
+    def averaged(self, fold: int | None = None) -> dict[tuple["Run", MemberId], float]:
+        """Each member's share in the submission, or among those that never saw a fold.
+
+        Refits make half of it: they have seen the most, but the folds' members are many more.
+        """
+        if self.parts:
+            parts = zip(self.parts, self.shares[-1 if fold is None else fold], strict=True)
+            return {m: w * own for part, w in parts if w for m, own in part.averaged(fold).items()}
+        members = [member for member in self.members if fold in (None, member.fold)]
+        kinds = Counter(member.fold == ALL_ROWS for member in members)
+        return {(self, m): 1 / len(kinds) / kinds[m.fold == ALL_ROWS] for m in members}
 
     @property
     def all_members(self) -> list[Member]:
@@ -232,12 +262,12 @@ class Run(Result):
     def trained_by_steps(self) -> list[Member]:
         """Those that have training curves, which a head on frozen features has not."""
         runs = (run for run, _ in self.sources if not run.plan.recipe.is_frozen)
-        return [member for run in runs for member in run.members.values()]
+        return [member for run in runs for member in run.members.values() if member.history]
 
     @property
     def seconds(self) -> float:
         """The cost of all members added up, however many ran side by side."""
-        return sum(member.seconds for member in self.all_members)
+        return sum(own.seconds for own in self.parts or self.members.values())
 
     def oof_by_seed(self, *, tta: bool = False) -> np.ndarray:
         """Seeds × rows × classes: each row as seen by the members that never trained on it."""
@@ -245,7 +275,8 @@ class Run(Result):
         if self.parts:
             # Seeds that only some parts have are shared out, which keeps the mean exact.
             stacks = [part.oof_by_seed(tta=tta) for part in self.parts]
-            return np.mean([(seeds * s[:seeds] + s[seeds:].sum(0)) / len(s) for s in stacks], 0)
+            stacks = [(seeds * s[:seeds] + s[seeds:].sum(0)) / len(s) for s in stacks]
+            return np.einsum("rp,psrc->src", self.shares[self.folds].astype(np.float32), stacks)
         stack = np.empty((seeds, len(self.folds), len(self.classes)), np.float32)
         for (fold, repeat), member in self.require_cross_validation().members.items():
             stack[repeat, self.folds == fold] = member.oof_tta if tta else member.oof

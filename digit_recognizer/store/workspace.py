@@ -47,6 +47,14 @@ def remember(run: Run, reason: str = "") -> None:
     )
 
 
+def renamed(name: str, new_name: str | None) -> None:
+    """Later stages follow the run that they would take, or forget it if it is gone."""
+    latest = _latest()
+    for kind in [kind for kind in ("any", "cv") if latest.get(kind) == name]:
+        latest[kind] = new_name or ""
+        write_json(_LATEST, latest)
+
+
 def open_run(run: Named | None = None, *, cross_validation: bool = False) -> Run:
     """A run by name or folder, or else the one that the last training command named."""
     if isinstance(run, Run):
@@ -61,6 +69,7 @@ def open_run(run: Named | None = None, *, cross_validation: bool = False) -> Run
     problem = (
         f"{ARTIFACTS / name}: no such run" if name else "Nothing has been trained for this yet"
     )
+    problem = "The run that was trained last has been removed" if name == "" else problem
     if others := [path.parent.name for path in sorted(ARTIFACTS.glob("[!.]*/run.json"))]:
         first += f", or name one of {', '.join(others[:10])}"
     raise UserError(f"{problem}. Run {first}.")

@@ -69,7 +69,13 @@ def _carried_over(earlier: Run, task: Task, split: Split) -> dict:
 
 
 def write_run(
-    folder: Path, plan: Plan, task: Task, split: Split, device: str, blended: Sequence[str] = ()
+    folder: Path,
+    plan: Plan,
+    task: Task,
+    split: Split,
+    device: str,
+    blended: Sequence[str] = (),
+    weights: dict | None = None,
 ) -> Run:
     """A blend's parts must be there already. `blended` names them, if it is made by hand."""
     earlier = Run(folder) if (folder / "run.json").exists() else None
@@ -89,6 +95,7 @@ def write_run(
         "data": data | {"digests": task.digests},
         "split": split.digest,
         "parts": list(blended) or [part.recipe.name for part in plan.parts],
+        "weights": weights,
         "command": "" if blended else command,
         "device": device,
         "versions": versions | {"python": platform.python_version()},

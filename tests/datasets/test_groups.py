@@ -15,7 +15,7 @@ from tables import frame, saved, text
 from torchvision.transforms import v2
 
 import digit_recognizer as dr
-from digit_recognizer.core.task import image_keys
+from digit_recognizer.core.pictures import keys_of
 from digit_recognizer.datasets.copies import find_copies
 from digit_recognizer.engine.jobs import Share
 
@@ -52,7 +52,7 @@ def changed(images, how):
 
 def groups_of(*parts):
     images = np.vstack(parts)
-    return find_copies(images, image_keys(images))[0]
+    return find_copies(images, keys_of(images))[0]
 
 
 @pytest.mark.parametrize("how", CHANGES)

@@ -12,6 +12,7 @@ from fitting import fitted, rows
 from digit_recognizer import UserError
 from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.learners import numpy_network
+from digit_recognizer.learners.lesson import Lesson
 
 MLP, CNN = (RECIPES[name].changed({"epochs": 2}) for name in ("numpy-mlp", "numpy-cnn"))
 DEEP = replace(CNN, layers="3k5v,4v,dense8,dense6", label_smoothing=0.1)
@@ -26,7 +27,9 @@ def test_gradients_agree_with_autograd(recipe):
     results = []
     for classifier in (by_hand, by_torch):
         torch.manual_seed(0)
-        results.append(classifier.backpropagate(images, slice(None), labels))
+        results.append(
+            classifier.backpropagate(images, slice(None), labels, Lesson(classifier.recipe))
+        )
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
     gradients = [g for layer in by_hand.network.by_hand.layers for g in layer.gradients]
     for gradient, parameter in zip(gradients, by_torch.parameters(), strict=True):

@@ -65,8 +65,8 @@ def test_a_run_from_a_gpu_predicts_on_a_cpu(stored):
 
 
 def test_a_newer_format_or_setting_is_refused_by_name(stored):
-    edit_record("artifacts/old", lambda record: record["plan"]["recipe"].update(mixup=0.2))
-    assert "newer version, with the setting 'mixup'" in refusal("predict", "--run", "old")
+    edit_record("artifacts/old", lambda record: record["plan"]["recipe"].update(telepathy=0.2))
+    assert "newer version, with the setting 'telepathy'" in refusal("predict", "--run", "old")
     edit_record("artifacts/old", lambda record: record.update(format=FORMAT + 1))
     assert f"run format {FORMAT + 1}" in refusal("predict", "--run", "old")
 

@@ -1,0 +1,86 @@
+"""Another tool's predictions, as a run."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import UserError
+from ..core.files import write_atomically
+from ..core.history import Member
+from ..core.plan import Added, Plan
+from ..core.recipe import Recipe
+from ..core.split import Split, span
+from ..core.task import Task, digest
+from ..datasets.extra import without_test_rows
+from ..datasets.id_tables import IdTable
+from ..datasets.text import csv_bytes
+from ..engine.placing import Placer
+from ..store.run import Run
+from ..store.workspace import folder_for, remember
+from ..store.writing import locked, require_no_orphans, write_run
+from .submitting import Written
+
+
+def _checks(table: IdTable, rows: np.ndarray, task: Task, split: Split) -> dict[str, int]:
+    """What its own columns of labels and folds show, if it has them."""
+    found, label = {}, table.column("label|y?true")
+    if label and label not in task.classes and len(table.columns) > 1:
+        differs = task.names(table.labels(label, task)) != task.names(task.labels[rows])
+        if differs.mean() > 0.25:
+            raise table.refuse(
+                differs.argmax(),
+                f"its {label} is not that row's, nor is it in {differs.sum() - 1:,} more. Its ids "
+                "mean other rows: take those of `digits data --folds-to`.",
+            )
+    if fold := table.column("k?fold(id)?"):
+        theirs = np.unique(table.columns[fold], return_inverse=True)[1][rows.argsort()]
+        lowest, highest = span(theirs, split.folds)
+        found["in other folds"] = int(np.sum((lowest != highest)[theirs]))
+        found["torn"] = int(Split(theirs, split.groups, split.keys).torn.sum())
+    return found
+
+
+def write_folds(placer: Placer, path: Path) -> Written:
+    if path.exists() and not (path.is_file() and path.read_bytes().startswith(b"id,fold\n")):
+        raise UserError(f"{path} is there already, and is no list of folds. Give another file.")
+    content = csv_bytes({"id": placer.task.ids, "fold": placer.split.folds})
+    return Written({"folds_file": write_atomically(path, content)})
+
+
+def import_run(
+    whole: Task, oof_file: Path, test_file: Path | None, name: str, folds: int | None
+) -> Run:
+    task, table = without_test_rows(whole)[0], IdTable.read(oof_file, whole)
+    if task is not whole:  # the file may have the rows that are never scored, or lack them
+        table = table.some(np.isin(whole.ids[table.rows_among(whole.ids, "training")], task.ids))
+    rows = table.rows_among(task.ids, "training", all_of_them=True)
+    oof = table.probabilities(task)[rows.argsort()]
+    test = oof[:0]
+    if test_file:
+        if not len(task.test_ids):
+            raise UserError(f"{test_file}: {task.source} has no test rows for it. Leave it out.")
+        of_test = IdTable.read(test_file, task)
+        order = of_test.rows_among(task.test_ids, "test", all_of_them=True).argsort()
+        test = of_test.probabilities(task)[order]
+    if folds is None:
+        fold = table.column("k?fold(id)?")
+        folds = len(set(table.columns[fold].tolist())) if fold else Plan.folds
+    recipe = Recipe(name="imported", tta="none")
+    split = Placer(task, Plan(recipe, folds=folds, seeds=1)).split
+    files = [("import", str(file)) for file in (oof_file, test_file) if file]
+    added = Added(digest(oof, test), files, _checks(table, rows, task, split))
+    plan, folder = Plan(recipe, folds=folds, seeds=1, added=added), folder_for(name)
+    with locked(folder):
+        require_no_orphans(folder, "**")
+        there = Run(folder) if (folder / "run.json").exists() else None
+        if there and not (there.plan.added.is_import and np.array_equal(there.oof, oof)):
+            raise UserError(
+                f"{folder} already holds another run. Give another --run, or remove that one "
+                "with `digits runs remove`."
+            )
+        run = write_run(folder, plan, task, split, "another tool")
+        for member in plan.members:
+            own, of = oof[split.folds == member.fold], task.test_digest if test_file else "none"
+            run.file(member).write_member(Member([], 0, 0.0, "", own, own, test, of))
+    remember(run)
+    return run

@@ -1,0 +1,75 @@
+"""Weights for a blend. Those that score a fold are fitted on the other folds."""
+
+import numpy as np
+import scipy
+
+from .calibration import as_classes
+from .groups import numbered, variance_of_sum
+from .metrics import Metric, metric_named
+
+LEAST_SHARE = 0.01  # a part with less is not worth predicting with
+MOST_VALUES = 2_000_000  # of each part; more rows would not change so few weights
+
+
+def fit_shares(targets: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Those with the least log loss, at the best temperature. `parts` is runs × rows × classes.
+
+    Log loss serves every metric: weights that follow a count of errors jump with single rows.
+    """
+    if len(parts) == 1:
+        return np.ones(1)
+    step = parts[0].size // MOST_VALUES + 1
+    labels = as_classes(targets[::step], parts[0, ::step])[0]
+    # Classes first, which makes the sums over them several times faster.
+    given = np.array([as_classes(targets, part[::step])[1].T for part in parts], np.float32)
+    rows, flat = np.arange(len(labels)), given.reshape(len(parts), -1)
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        shares, sharpness = scipy.special.softmax(values[1:]), float(np.exp(values[0]))
+        mixed = (shares.astype(np.float32) @ flat).reshape(given.shape[1:]) + 1e-7
+        logs = np.log(mixed)
+        logs -= logs.max(0)
+        errors = np.exp(sharpness * logs)
+        totals = errors.sum(0)
+        value = np.log(totals).sum(dtype=float) - sharpness * logs[labels, rows].sum(dtype=float)
+        errors /= totals
+        errors[labels, rows] -= 1
+        by_share = sharpness * (flat @ (errors / mixed).ravel())
+        # Imaginary rows pull towards equal shares and no sharpening, for when real ones are few.
+        value += values[0] ** 2 / 2 - np.log(shares).sum() / 2
+        slope = shares * (by_share - shares @ by_share) + (len(shares) * shares - 1) / 2
+        return value, np.append(sharpness * (errors * logs).sum(dtype=float) + values[0], slope)
+
+    start = np.zeros(len(parts) + 1)
+    best = scipy.optimize.minimize(
+        loss, start, jac=True, bounds=[(-6, 6)] * len(start), tol=1e-6, options={"maxiter": 50}
+    )
+    shares = scipy.special.softmax(best.x[1:])
+    shares *= shares >= min(LEAST_SHARE, shares.max())
+    return shares / shares.sum()
+
+
+def fitted_shares(targets: np.ndarray, parts: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """A line for each fold, fitted without it; and a last, fitted on all rows."""
+    others = [folds != fold for fold in range(folds.max() + 2)]
+    return np.array([fit_shares(targets[rows], parts[:, rows]) for rows in others])
+
+
+def beats_equal(
+    metric: Metric,
+    targets: np.ndarray,
+    parts: np.ndarray,
+    shares: np.ndarray,
+    folds: np.ndarray,
+    groups: np.ndarray,
+) -> bool:
+    """By more than a standard error in the metric, and in log loss too."""
+    blends = parts.mean(0), np.einsum("rp,prc->rc", shares[folds], parts)
+
+    def gains(by: Metric) -> np.ndarray:
+        equal, fitted = (by.by_row(targets, blend, folds).astype(float) for blend in blends)
+        return by.sign * (fitted - equal)
+
+    found = gains(metric)
+    error = variance_of_sum(found, numbered(groups, len(found))) ** 0.5
+    return bool(found.sum() > error and gains(metric_named("log-loss")).sum() > 0)
