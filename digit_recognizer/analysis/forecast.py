@@ -33,6 +33,8 @@ def forecast(run: Run, luck: float = 0.0) -> tuple[float, Interval]:
     widening = (1 + score.rows / test_rows) ** 0.5 if test_rows else 1
     expected, perfect = score.value - metric.sign * luck, float(metric.sign > 0)
     ends = [expected + widening * (end - score.value) for end in score.interval]
+    if not perfect:  # a loss's interval is a ratio
+        ends = [expected * (end / max(score.value, 1e-12)) ** widening for end in score.interval]
     ends[metric.sign > 0] += ENSEMBLE_GAIN * (perfect - expected)
     return expected, (max(ends[0], metric.lowest), min(ends[1], 1) if perfect else ends[1])
 

@@ -91,9 +91,10 @@ class Spender:
         steps, cheap = self.steps, self.steps.candidates.cheap
         least = Step(cheap, PLAIN, steps.dials(cheap, 0, 1)[0])
         if (lacking := steps.cost(least) - self.left) > 0:
+            needed = math.ceil(1.2 * (self.budget.seconds + lacking))
             raise UserError(
                 f"--budget {duration(self.budget.seconds)} is too short for even a first result "
-                f"on this machine. Give at least {math.ceil(1.2 * (self.budget.seconds + lacking))}s."
+                f"on this machine. Give at least {needed}s."
             )
         seconds = min(FIRST_SECONDS, FIRST_SHARE * self.budget.seconds)
         return steps.sized(least, seconds, 0, 1) or least

@@ -18,9 +18,10 @@ from ..datasets.submissions import Answers
 from ..datasets.text import csv_bytes
 from ..engine.inference import Predictor
 from ..stats.accuracy import Accuracy
-from ..stats.decisions import LEAST_PROBABILITY, calibrated, likeliest_of
+from ..stats.decisions import LEAST_PROBABILITY, calibrated
 from ..stats.metrics import Scored
-from ..stats.scores import accuracy
+from ..stats.paired import Comparison
+from ..stats.recipes import compare_scores
 from .current import current_task
 from .evaluation import held_out
 from .outputs import choose_output, kept_copy, record_written
@@ -34,10 +35,11 @@ class Submission(Result):
     members: int
     tta: bool
     reason: str  # why with TTA, or why without
-    test_accuracy: Accuracy | None
-    test_score: Scored | None
-    form_note: str = ""
-    overlap: Overlap | None = None
+    form_note: str
+    overlap: Overlap | None
+    test_accuracy: Accuracy | None = None
+    test_score: Scored | None = None
+    refit: Comparison | None = None  # on the test rows, the only ones that can judge it
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,38 +86,45 @@ class Submitter:
             task, run.metric, self._decided(tta), lambda: calibrate()(self._probabilities(tta))
         )
 
-    def _scores(
-        self, key: np.ndarray, tta: bool, groups: np.ndarray
-    ) -> tuple[Accuracy | None, Scored]:
-        run, decided = self.predictor.run, self._decided(tta)
-        labels = key
+    def _by_row(
+        self, key: np.ndarray, tta: bool, given: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The key as the metric takes it, and the rows' scores for these probabilities."""
+        run, labels = self.predictor.run, key
+        decided = run.metric.fit(*held_out(run, tta=tta))(given)
         if key.ndim == 1:  # a label that training never saw is a class that is never given
             key = positions(key, run.classes, len(run.classes))
             if run.metric.takes_probabilities and key.max() == len(run.classes):
                 decided = np.pad(decided, [(0, 0), (0, 1)], constant_values=LEAST_PROBABILITY)
-        right = accuracy(key, likeliest_of(run.labels, self._probabilities(tta)))
         if run.metric.name == "kappa":  # there it has its place among the grades
             grades = in_order({*run.classes, *labels.tolist()})
-            key, decided = (
-                positions(given, grades, -1) for given in (labels, self.task.names(decided))
-            )
-        score = run.metric.measure(key, run.metric.score(key, decided), groups)
-        return Accuracy.of(right, groups) if key.ndim == 1 else None, score
+            key, decided = (positions(g, grades, -1) for g in (labels, self.task.names(decided)))
+        return key, run.metric.score(key, decided)
+
+    def _scores(self, key: np.ndarray, tta: bool, groups: np.ndarray) -> dict:
+        run, given = self.predictor.run, self._probabilities(tta)
+        targets, by_row = self._by_row(key, tta, given)
+        found: dict = {"test_score": run.metric.measure(targets, by_row, groups)}
+        if key.ndim == 1:
+            found["test_accuracy"] = Accuracy.of(self.task.names(given.argmax(1)) == key, groups)
+        if run.has_refits:
+            of_fold = partial(self.predictor.test_probabilities, self.task, tta=tta)
+            without = np.mean([of_fold(fold=fold) for fold in range(run.plan.folds)], 0)
+            scores = self._by_row(key, tta, without)[1], by_row
+            found["refit"] = compare_scores(run.metric, *scores, groups, "with refits vs without")
+        return found
 
     def score(self, tta: bool, reason: str, path: Path | None = None) -> Submission:
         """With its scores, where there is an answer key and the test rows are unseen."""
-        task, run = self.task, self.predictor.run
-        scores: tuple[Accuracy | None, Scored | None] = None, None
+        task, run, scores = self.task, self.predictor.run, {}
         overlap = overlap_of(task) if path or task.answers is not None else None
         if task.answers is not None and overlap and not overlap.trains_on_test:
             try:
                 scores = self._scores(task.answers, tta, overlap.groups)
             except UserError as error:  # TTA needs a device, and perhaps a model that was not given
                 note(f"The test score is left out. {error}")
-        sizes = len(task.test_ids), len(run.averaged())
-        return Submission(
-            path, run.name, *sizes, tta, reason, *scores, form_note(task, run.metric), overlap
-        )
+        sizes, about = (len(task.test_ids), len(run.averaged())), form_note(task, run.metric)
+        return Submission(path, run.name, *sizes, tta, reason, about, overlap, **scores)
 
     def write(
         self, tta: bool, reason: str, asked: str | Path | None, default: str, *, overwrite: bool

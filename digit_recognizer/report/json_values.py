@@ -92,7 +92,7 @@ def _run(run: Run) -> dict:
     if run.plan.added.rows and not run.plan.added.is_import:
         found["added_rows"] = dict(run.plan.added.rows)
     if run.plan.kind == "cv":
-        found |= {"oof_rows": len(run.labels), "refit": any(s.plan.refit for s, _ in run.sources)}
+        found |= {"oof_rows": len(run.labels), "refit": run.has_refits}
         return found | score_json(
             "oof", run.oof_score, None if run.labels.ndim == 2 else run.oof_accuracy
         )
@@ -122,6 +122,7 @@ def _evaluation(evaluation: Evaluation) -> dict:
 def _submission(submission: Submission) -> dict:
     found = {name: getattr(submission, name) for name in ("run", "rows", "members", "tta")}
     found |= {"submission": str(submission.path)} if submission.path else {}
+    found |= {"refit_on_test": comparison_json(submission.refit)} if submission.refit else {}
     return found | score_json("test", submission.test_score, submission.test_accuracy)
 
 

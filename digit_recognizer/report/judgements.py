@@ -122,7 +122,10 @@ def _trained(trained: Trained) -> str:
     lines = [f"Left out, as its loss turned NaN: {name}" for name in trained.diverged]
     if trained.judgement:
         lines += [f"{run.name}: {line}" for run in trained.runs for line in describe_collapses(run)]
-        lines += [str(trained.judgement), "Later stages take that one; --run picks another."]
+        lines += [
+            str(trained.judgement),
+            "Later stages take the one that scored best; --run picks another.",
+        ]
     else:
         lines.append(str(trained.best))
     if trained.against_plain:

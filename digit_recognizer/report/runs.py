@@ -104,7 +104,10 @@ def _spent(spent: Spent) -> str:
         ]
         next(row for row in rows if not row[2])[2] = "taken"
         rows = [[name, score, fate or "no clear gain"] for name, score, fate in rows]
-        lines += [f"Screened on {counted(spent.screened_rows, 'row')}:", table(rows)]
+        lines += [
+            f"Screened on {spent.screened_rows:,} rows ({metric.title} in the first fold):",
+            table(rows),
+        ]
     weights = dict(zip(blend.record["parts"], blend.shares[-1], strict=True))
     rows = [
         [

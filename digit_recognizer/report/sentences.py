@@ -107,7 +107,7 @@ def describe_additions(run: Run) -> list[str]:
             f"It trains on {counted(rows['relabel'], 'corrected label')}, and is scored by the "
             f"data's own. By the corrected ones it has {value_in(run.metric, corrected.value)}."
         )
-    if any(source.plan.refit for source, _ in run.sources):
+    if run.has_refits:
         lines.append(
             "Its submission includes refits on all rows. No rows are left to score those, so the "
             "score below is that of its cross-validation."
@@ -193,7 +193,7 @@ def _evaluation(evaluation: Evaluation) -> str:
         for n, _, missed, extra in evaluation.by_tag
     ]:
         lines.append(f"The tags with the most errors: {', '.join(tags[:3])}.")
-    if run.parts:
+    if len(run.parts) > 1:
         lines.append("Here a seed is an ensemble already: it has a member from each part.")
     largest = evaluation.confusion.sum(1).max(initial=0) / evaluation.accuracy.rows
     if largest and evaluation.accuracy.interval[0] <= largest:
@@ -221,14 +221,16 @@ def _evaluation(evaluation: Evaluation) -> str:
 def _submission(submission: Submission) -> str:
     score, members, overlap = submission.test_score, submission.members, submission.overlap
     title = title_of(score) if score else ""
+    refit = table([comparison_cells(submission.refit)]) if submission.refit else ""
     if not submission.path:
-        return f"Test {title} by the answer key, all members averaged: {score}"
+        return f"Test {title} by the answer key, all members averaged: {score}\n{refit}".rstrip()
     source = "1 model" if members == 1 else f"all {members} members averaged"
     lines = [
         submission.form_note,
         f"Wrote {submission.path}: {submission.rows:,} rows from {source}, "
         f"{'with' if submission.tta else 'without'} TTA, {submission.reason}.",
         f"Its test {title} by the answer key: {score}" if score else "",
+        refit,
     ]
     if submission.test_accuracy and title != "accuracy":
         lines.append(f"The likeliest class is right in {submission.test_accuracy}")

@@ -24,8 +24,8 @@ def fit_shares(targets: np.ndarray, parts: np.ndarray) -> np.ndarray:
     given = np.array([as_classes(targets, part[::step])[1].T for part in parts], np.float32)
     rows, flat = np.arange(len(labels)), given.reshape(len(parts), -1)
 
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        shares, sharpness = scipy.special.softmax(values[1:]), float(np.exp(values[0]))
+    def loss(shares: np.ndarray, sharpness: float) -> tuple[float, np.ndarray, float]:
+        """Summed over the rows, with its slope by each share and by the sharpness."""
         mixed = (shares.astype(np.float32) @ flat).reshape(given.shape[1:]) + 1e-7
         logs = np.log(mixed)
         logs -= logs.max(0)
@@ -34,19 +34,39 @@ def fit_shares(targets: np.ndarray, parts: np.ndarray) -> np.ndarray:
         value = np.log(totals).sum(dtype=float) - sharpness * logs[labels, rows].sum(dtype=float)
         errors /= totals
         errors[labels, rows] -= 1
-        by_share = sharpness * (flat @ (errors / mixed).ravel())
-        # Imaginary rows pull towards equal shares and no sharpening, for when real ones are few.
+        return (
+            value,
+            sharpness * (flat @ (errors / mixed).ravel()),
+            (errors * logs).sum(dtype=float),
+        )
+
+    def with_priors(values: np.ndarray) -> tuple[float, np.ndarray]:
+        """Imaginary rows pull towards equal shares and no sharpening, in case rows are few."""
+        shares, sharpness = scipy.special.softmax(values[1:]), float(np.exp(values[0]))
+        value, by_share, by_sharpness = loss(shares, sharpness)
         value += values[0] ** 2 / 2 - np.log(shares).sum() / 2
         slope = shares * (by_share - shares @ by_share) + (len(shares) * shares - 1) / 2
-        return value, np.append(sharpness * (errors * logs).sum(dtype=float) + values[0], slope)
+        return value, np.append(sharpness * by_sharpness + values[0], slope)
 
     start = np.zeros(len(parts) + 1)
     best = scipy.optimize.minimize(
-        loss, start, jac=True, bounds=[(-6, 6)] * len(start), tol=1e-6, options={"maxiter": 50}
+        with_priors,
+        start,
+        jac=True,
+        bounds=[(-6, 6)] * len(start),
+        tol=1e-6,
+        options={"maxiter": 50},
     )
-    shares = scipy.special.softmax(best.x[1:])
-    shares *= shares >= min(LEAST_SHARE, shares.max())
-    return shares / shares.sum()
+    shares, sharpness = scipy.special.softmax(best.x[1:]), float(np.exp(best.x[0]))
+    # A minor part stays only if it gains more than chance would (Akaike's criterion).
+    for part in shares.argsort()[: np.sum(shares < 0.5 / len(parts))]:
+        without = shares * (np.arange(len(parts)) != part) / (1 - shares[part])
+        if (
+            shares[part] < LEAST_SHARE
+            or loss(without, sharpness)[0] < loss(shares, sharpness)[0] + 1
+        ):
+            shares = without
+    return shares
 
 
 def fitted_shares(targets: np.ndarray, parts: np.ndarray, folds: np.ndarray) -> np.ndarray:

@@ -255,6 +255,10 @@ class Run(Result):
         return {(self, m): 1 / len(kinds) / kinds[m.fold == ALL_ROWS] for m in members}
 
     @property
+    def has_refits(self) -> bool:
+        return any(run.plan.refit for run, _ in self.sources)
+
+    @property
     def all_members(self) -> list[Member]:
         return [member for run, _ in self.sources for member in run.members.values()]
 

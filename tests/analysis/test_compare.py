@@ -93,18 +93,18 @@ def test_a_sweep_trains_each_combination_and_compares_them():
     assert [c["b"] for c in result["comparisons"]] == result["runs"][1:]
 
 
-def test_a_blend_is_the_equal_average_and_every_stage_takes_it(trained):
+def test_an_equal_blend_is_the_average_and_every_stage_takes_it(trained):
     parts = [dr.open_run("tiny"), train("wider", "--set", "shift=0", "--seeds", 3)]
     oof = np.mean([part.oof for part in parts], 0)
     test = np.mean([Predictor(part).test_probabilities(tta=True) for part in parts], 0)
-    result = digits("blend", "tiny", "wider", "--run", "both", "--json").json
+    result = digits("blend", "tiny", "wider", "--run", "both", "--weights", "equal", "--json").json
     assert [(c["a"], c["b"]) for c in result["comparisons"]] == [
         ("tiny", "both"),
         ("wider", "both"),
     ]
     assert "another run" in refusal("blend", "tiny", "wider", "--run", "tiny")
     assert "each of them once" in refusal("blend", "tiny", "tiny")
-    nested = dr.blend("both", "tiny")
+    nested = dr.blend("both", "tiny", weights="equal")
     np.testing.assert_allclose(nested.oof, (oof + parts[0].oof) / 2, atol=1e-6)
 
     for part in parts:
