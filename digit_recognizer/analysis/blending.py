@@ -74,7 +74,7 @@ def _write(folder: Path, parts: Sequence[Run], judge: Run, name: str, weights: d
     plan = replace(parts[0].plan, recipe=Recipe(name=name), refit=0, added=Added())
     device = ", ".join(dict.fromkeys(part.record["device"] for part in parts))
     known = max(
-        part.task.test_images_known for part in parts if part.plan.added.digest or part is judge
+        own.task.test_images_known for own in (judge, *(p for p in parts if p.plan.added.digest))
     )
     task = replace(judge.task, corrected=None, test_images_known=known)
     run = write_run(folder, plan, task, judge.split, device, [p.name for p in parts], weights)

@@ -28,6 +28,7 @@ from .steps import Step, Steps
 
 FIRST_SHARE, FIRST_SECONDS = 0.08, 60  # for the first result, whichever is less
 SCREENING_SHARE = 0.15
+NOT_WORTH_IT = 0.015  # so small a rest is given back
 BRIEF_UNDER = 600  # seconds: a smaller budget cannot spare a thorough timing
 
 
@@ -45,7 +46,7 @@ class Spender:
         self.path = ARTIFACTS / ".budget" / f"{identity}.json"
         self.race = Race(trainer, self.path.with_suffix(".npz"))
         timer = Timer(budget.seconds < BRIEF_UNDER, with_test_tta=True)
-        self.steps = Steps(trainer, Candidates(asked, trainer.settings), timer)
+        self.steps = Steps(trainer, Candidates(asked, trainer.settings), timer, lambda: self.left)
         self.pending: Step | None = None
         self.is_to_screen = not self.race.entered
         self.spent_before = self.publishing = self.saved_at = 0.0
@@ -57,7 +58,7 @@ class Spender:
     @property
     def left(self) -> float:
         """For training: one more blend and submission, and the caller's own work, come after."""
-        reserve = 1.3 * self.publishing + self.budget.closing + 0.005 * self.budget.seconds
+        reserve = 1.3 * self.publishing + self.budget.closing + 0.01 * self.budget.seconds
         return self.budget.seconds - self.spent - reserve
 
     def _save(self, still_to_come: float = 0) -> None:
@@ -106,7 +107,8 @@ class Spender:
         if len(names := candidates.variants(rung)) < 2:
             return
         is_frozen = candidates.recipe(rung).is_frozen  # then its features are all the cost
-        step = steps.fitting(rung, self.left) if is_frozen else steps.to_screen_on(seconds)
+        step = steps.fitting(rung) or next(iter(steps.done)) if is_frozen else None
+        step = step or steps.to_screen_on(seconds)
         until = self.left - seconds
         if not step:
             return
@@ -131,7 +133,7 @@ class Spender:
             except UserError as error:
                 note(f"Nothing is screened. {error}")
         self.steps.variant = (self.race.standing()[0] or [PLAIN])[0]
-        return self.steps.next(self.left)
+        return self.steps.next()
 
     def _take(self, step: Step) -> None:
         self.pending = step
@@ -167,7 +169,7 @@ class Spender:
             self._resume()
             blend = self._blend() if self.steps.done else None
             with contextlib.suppress(_OutOfTime):
-                while self.left > 0 or not blend:
+                while self.left > NOT_WORTH_IT * self.budget.seconds or not blend:
                     with watched_by(self._watch):
                         if not (step := self._next()):
                             break

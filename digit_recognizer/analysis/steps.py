@@ -4,6 +4,7 @@ import bisect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import mean
 
 from ..core.budget import PLAIN, Candidates
@@ -36,6 +37,7 @@ class Steps:
     whole: Trainer
     candidates: Candidates
     timer: Timer
+    left: Callable[[], float]  # seconds
     done: dict[Step, Run] = field(default_factory=dict)  # in the order in which they began
     weights: dict[str, float] = field(default_factory=dict)  # by run, in the latest blend
     failed: set[str] = field(default_factory=set)  # bases
@@ -81,6 +83,9 @@ class Steps:
     def sized(self, step: Step, seconds: float, low: float, high: float) -> Step | None:
         """With the highest dial that fits."""
         steps = [replace(step, dial=dial) for dial in self.dials(step.base, low, high)]
+        return self._largest(steps, seconds)
+
+    def _largest(self, steps: list[Step], seconds: float) -> Step | None:
         fitting = bisect.bisect(steps, seconds, key=self.cost)
         return steps[fitting - 1] if fitting else None
 
@@ -96,9 +101,11 @@ class Steps:
                 return found
         return None
 
-    def fitting(self, base: str, left: float) -> Step | None:
+    def fitting(self, base: str) -> Step | None:
         """As large as is useful, leaving the time for its refit; if it beats those before it."""
-        step, seconds = Step(base, self.variant, 0, self.candidates.asked.seeds, 1), SAFE * left
+        step = Step(base, self.variant, 0, self.candidates.asked.seeds, 1)
+        self.cost(replace(step, dial=self.usual_dial(base)))  # its timing takes time too
+        seconds = SAFE * self.left()
         if self.recipe(step).is_frozen:
             found = self.sized(step, seconds, 0, 1.5 if base == self.candidates.cheap else 1)
         else:
@@ -115,11 +122,11 @@ class Steps:
         own = self.recipe(Step(base, self.variant, 1))
         return [step.dial for step in self.done if self.recipe(replace(step, dial=1)) == own]
 
-    def _rung(self, left: float) -> Step | None:
+    def _rung(self) -> Step | None:
         for base in self.candidates.ladder:
             if base not in self.failed and max([-1, *self._tried(base)]) < self.usual_dial(base):
                 try:
-                    return self.fitting(base, left)
+                    return self.fitting(base)
                 except UserError as error:  # such as weights that cannot be downloaded
                     note(f"{base} is passed over. {error}")
                     self.failed.add(base)
@@ -137,12 +144,12 @@ class Steps:
     def _weight(self, step: Step) -> float:
         return self.weights.get(self.done[step].name, 0)
 
-    def _refit(self, left: float, first: int = 1) -> Step | None:
+    def _refit(self, first: int = 1) -> Step | None:
         """The last one is stretched or shortened, so as to end with the budget."""
         for step in sorted(list(self.done)[first:], key=self._weight, reverse=True):
             if step.refit or self._weight(step) < 0.1:
                 continue
-            share = 0.97 * left / self._more_cost(step, 0, step.seeds)
+            share = 0.97 * self.left() / self._more_cost(step, 0, step.seeds)
             is_fixed = self.recipe(step).is_frozen or "epochs" in self.whole.settings
             if share >= (1 if is_fixed else 2.5):
                 return replace(step, refit=1)
@@ -150,32 +157,33 @@ class Steps:
                 return replace(step, refit=epochs / step.dial)
         return None
 
-    def _seeds(self, left: float) -> Step | None:
+    def _seeds(self) -> Step | None:
         """For the run with the most weight on each of its seeds, up to as many again."""
         weighty = [step for step in self.done if self._weight(step) >= 0.1]
         for step in sorted(weighty, key=lambda step: step.seeds / self._weight(step)):
             for more in range(min(step.seeds, MOST_SEEDS - step.seeds), 0, -1):
                 members, refits = more * self.candidates.asked.folds, more * bool(step.refit)
-                if self._more_cost(step, members, refits) * max(1, step.refit) < SAFE * left:
+                if self._more_cost(step, members, refits) * max(1, step.refit) < SAFE * self.left():
                     return replace(step, seeds=step.seeds + more)
         return None
 
-    def _cheap(self, left: float) -> Step | None:
+    def _cheap(self) -> Step | None:
         """In place of a rung. Beside one, more seeds add more to a network, but not to a head."""
         cheap = self.candidates.cheap
         has_rung = any(step.base != cheap for step in self.done)
         if cheap in self.failed or (has_rung and not self.candidates.recipe(cheap).is_frozen):
             return None
-        return self.fitting(cheap, left)
+        return self.fitting(cheap)
 
-    def _filler(self, left: float) -> Step | None:
-        """One more opinion, if it can be better than the first result."""
-        step = Step(self.candidates.cheap, self.variant, 0)
-        if step.base in self.failed or not (found := self.sized(step, SAFE * left, 0, 1.5)):
+    def _filler(self) -> Step | None:
+        """One more opinion for the blend, where nothing larger fits."""
+        cheap = self.candidates.cheap
+        if cheap in self.failed:
             return None
-        return None if found.dial in self._tried(step.base) else found
+        dials = set(self.dials(cheap, 0, 1.5 if self.candidates.recipe(cheap).is_frozen else 3))
+        steps = [Step(cheap, self.variant, dial) for dial in sorted(dials - {*self._tried(cheap)})]
+        return self._largest(steps, SAFE * self.left())
 
-    def next(self, left: float) -> Step | None:
-        options: list[Callable[[float], Step | None]] = [self._refit, self._rung, self._cheap]
-        options += [lambda left: self._refit(left, 0), self._seeds, self._filler]
-        return next(filter(None, (option(left) for option in options)), None)
+    def next(self) -> Step | None:
+        options = self._refit, self._rung, self._cheap, partial(self._refit, 0)
+        return next(filter(None, (own() for own in (*options, self._seeds, self._filler))), None)

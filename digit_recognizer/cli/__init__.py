@@ -14,7 +14,7 @@ from ..core.errors import UserError
 from . import flags
 from .command import Stage
 
-CLOSING_SECONDS = 1.0
+CLOSING_SECONDS = 2.0
 
 
 class _InOrderOfUse(click.Group):

@@ -31,7 +31,8 @@ def columns_of(answers: Answers, classes: Sequence[str]) -> np.ndarray:
             place = {spell(name[skipped:]): column for column, name in enumerate(names)}
             if len(place) == len(names) and all(spell(name) in place for name in classes):
                 return np.array([place[spell(name)] for name in classes])
-    lacking = [name for name in classes if name not in names]
+    known = {*names, *(name[starts[-1] :] for name in names)}
+    lacking = [name for name in classes if name not in known] or classes
     raise UserError(
         f"{answers.file}: it has {len(names)} columns of answers ({', '.join(names[:3])} …), but "
         f"none for the class {lacking[0]!r}. Name the columns as the training labels are spelt."

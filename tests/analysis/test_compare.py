@@ -203,3 +203,33 @@ def test_a_run_with_added_copies_is_judged_on_the_rows_that_both_have(trained):
     judgement = dr.compare("tiny", train("augmented", "--data", "more"))
     assert 280 < judgement.comparisons[0].rows <= 300 and "hold out alike" in str(judgement)
     assert "not blended" in refusal("blend", "tiny", "augmented")
+
+
+def run_with_errors(name, by_seed, rows=4000):
+    """Each seed has the hardest rows wrong, as many as given, and 20 of its own."""
+    run = staged_run(name, rows=rows, errors=0)
+    for member, trained in run.members.items():
+        own = np.random.default_rng([*name.encode(), member.repeat]).choice(rows, 20)
+        is_wrong = np.isin(np.arange(rows), [*range(by_seed[member.repeat]), *own])
+        oof = np.where(
+            is_wrong[run.folds == member.fold, None], np.roll(trained.oof, 1, 1), trained.oof
+        )
+        run.save(member, replace(trained, oof=oof, oof_tta=oof), {})
+
+
+def test_a_run_is_not_starred_for_having_seeds_that_differ_much():
+    for name, errors in {"best": (200, 204), "close": (206, 202), "erratic": (330, 700)}.items():
+        run_with_errors(name, errors)
+    result = digits("compare", "--json").json
+    assert result["comparisons"][-1]["verdict"] == "inconclusive"
+    marks = {run["name"]: run["tied_with_best"] for run in result["ranking"]}
+    assert marks == {"best": True, "close": True, "erratic": False}
+    best, close, _ = result["ranking"]
+    assert close["oof_score"] - 0.001 < result["corrected_score"] < best["oof_score"]
+
+
+def test_a_key_may_have_one_class():
+    for name, labels in (("key", "aaaa"), ("first", "aaab"), ("second", "aaaa")):
+        write_csv(f"{name}.csv", ["id", "label"], enumerate(labels, 1))
+    (comparison,) = dr.compare("first.csv", "second.csv", truth="key.csv").comparisons
+    assert (comparison.fixed, comparison.broken) == (1, 0)

@@ -91,7 +91,7 @@ def test_code_that_it_names_is_not_run(stored):
     run = write_run(part, run.plan, run.task, run.split, "cpu")
     other = dr.open_run("artifacts/old/parts/0")
     for member in run.plan.members:  # whoever sends a run can also stamp it
-        trained = other.members[first := member._replace(repeat=0)]
+        trained = other.members[first := member._replace(fold=max(member.fold, 0), repeat=0)]
         run.save(member, trained, other.weights(first))
     edit_record(part, lambda record: record.update(command=shlex.join(["python", str(script)])))
     digits("evaluate-cv", "--run", part, "--no-tta")
@@ -135,7 +135,9 @@ def test_it_is_compared_and_blended_with_a_new_run_on_corrected_labels(stored):
     assert judgement.comparisons[0].rows == len(labels) and "labels differ in 1 row" in str(
         judgement
     )
-    np.testing.assert_allclose(dr.blend(old, new).oof, (old.oof + new.oof) / 2, atol=1e-6)
+    np.testing.assert_allclose(
+        dr.blend(old, new, weights="equal").oof, (old.oof + new.oof) / 2, atol=1e-6
+    )
 
 
 def test_its_damaged_folds_are_mended_without_training(stored):
