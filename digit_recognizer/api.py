@@ -132,7 +132,8 @@ def prepare(
 ) -> Trainer:
     """A training, for `train`, `estimate` or `preview`. Whatever is repeated is swept."""
     budget = None if budget is None else Budget.of(budget)
-    task, models = _task(data), list(map(OwnModel.find, _listed(model)))
+    task = as_read = _task(data)
+    models = list(map(OwnModel.find, _listed(model)))
     extra = [extra] if isinstance(extra, Data) else extra
     if kind != "cv" and (extra or relabel or pseudo or refit or budget):
         raise UserError("extra, relabel, pseudo, refit and budget are for a cross-validation.")
@@ -151,8 +152,8 @@ def prepare(
     teacher = _predictor(open_run(pseudo), model, device, jobs) if pseudo else None
     additions = Additions.of(placer, unscored, extra, teacher, relabel)
     plans = [plan.changed(added=additions.added, refit=float(refit)) for plan in plans]
-    hardware = device, jobs, cluster
-    return Trainer(task, plans, placer, run, dict(settings), code, additions, *hardware, budget)
+    how = device, jobs, cluster, budget, as_read
+    return Trainer(task, plans, placer, run, dict(settings), code, additions, *how)
 
 
 @checked
@@ -170,6 +171,8 @@ def write_folds(training: Trainer, path: str | Path) -> Written:
 @checked
 def estimate(training: Trainer) -> Estimate:
     """Times a few steps, and predicts the whole."""
+    if training.budget:
+        raise UserError("--budget says itself how long it takes. Drop --estimate-only.")
     return Timer().estimate(training)
 
 

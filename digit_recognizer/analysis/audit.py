@@ -113,7 +113,7 @@ def _first_of_its_kind(kinds: np.ndarray) -> np.ndarray:
 
 
 def preview(trainer: Trainer) -> Preview:
-    task, plan = trainer.task, trainer.plans[0]
+    task, plan = trainer.as_read or trainer.task, trainer.plans[0]
     rows = np.unique(strata_of(task.labels), return_index=True)[1][:10]
     recipe, originals = plan.trained[0].recipe, to_show(task.train_source[rows])
     learner = trainer.learner(recipe)

@@ -61,22 +61,26 @@ def _weights(parts: Sequence[Run], judge: Run, asked: Weights) -> dict | None:
     if not all(np.array_equal(part.folds, judge.folds) for part in parts):
         return None  # a row's weights would be fitted on folds that some part does not have
     rows = judge.labels, np.array([part.oof for part in parts])
-    shares = fitted_shares(*rows, judge.folds)
+    shares = fitted_shares(judge.metric, *rows, judge.folds)
     if kind or beats_equal(judge.metric, *rows, shares, judge.folds, judge.split.groups):
         return {"kind": "fitted", "shares": shares.round(6).tolist()}
     return None
 
 
-def _write(folder: Path, parts: Sequence[Run], judge: Run, name: str, weights: dict | None) -> Run:
+def _write(
+    folder: Path, parts: Sequence[Run], judge: Run, name: str, weights: dict | None, added: Added
+) -> Run:
     """The blend keeps copies, so it outlives its parts."""
     for index, part in enumerate(parts):
         copy_run(part, folder / "parts" / str(index))
-    plan = replace(parts[0].plan, recipe=Recipe(name=name), refit=0, added=Added())
+    plan = replace(parts[0].plan, recipe=Recipe(name=name), refit=0, added=added)
     device = ", ".join(dict.fromkeys(part.record["device"] for part in parts))
     known = max(
         own.task.test_images_known for own in (judge, *(p for p in parts if p.plan.added.digest))
     )
-    task = replace(judge.task, corrected=None, test_images_known=known)
+    task = replace(
+        judge.task, corrected=judge.corrected if added.flags else None, test_images_known=known
+    )
     run = write_run(folder, plan, task, judge.split, device, [p.name for p in parts], weights)
     run.models = tuple(model for part in parts for model in part.models)
     return run
@@ -94,11 +98,12 @@ def blend(parts: Sequence[Run], name: str | None = None, asked: Weights = None) 
                 "but not blended: train both on the same --data."
             )
     weights = _weights(parts, newest, asked)
-    folder = folder_for(name or f"blend-{_identity(parts)}")
+    ending = "" if asked is None else f"-{digest(weights)[:3]}"
+    folder = folder_for(name or f"blend-{_identity(parts)}{ending}")
     with locked(folder):
         if _would_lose_members(folder, parts):
             raise UserError(f"{folder} already holds another run. Give another --run.")
-        return _write(folder, parts, newest, "blend", weights)
+        return _write(folder, parts, newest, "blend", weights, Added())
 
 
 def weighed(run: Run) -> Run:
@@ -111,13 +116,7 @@ def weighed(run: Run) -> Run:
     return found
 
 
-def require_free_for_budget(folder: Path) -> None:
-    is_run = (folder / "run.json").exists()
-    if Run(folder).plan.recipe.name != "budget" if is_run else any(folder.glob("members/*")):
-        raise UserError(f"{folder} already holds another run. Give another --run.")
-
-
-def blend_again(runs: Sequence[Run], name: str) -> Run:
+def blend_again(runs: Sequence[Run], name: str, identity: str) -> Run:
     """A budget's blend, made anew of those runs that earn a weight in some fold."""
     judge, folder = runs[-1], folder_for(name)
     shares = np.array((_weights(runs, judge, "fitted") or {})["shares"])
@@ -126,4 +125,6 @@ def blend_again(runs: Sequence[Run], name: str) -> Run:
     with locked(folder):
         (folder / "run.json").unlink(missing_ok=True)
         shutil.rmtree(folder / "parts", ignore_errors=True)
-        return _write(folder, parts, judge, "budget", weights)
+        return _write(
+            folder, parts, judge, "budget", weights, replace(judge.plan.added, digest=identity)
+        )

@@ -12,7 +12,6 @@ import numpy as np
 from ..core import Result
 from ..core.errors import UserError
 from ..core.pictures import Images
-from ..core.plan import Added
 from ..core.progress import note
 from ..core.task import Task, label_names
 from ..datasets.forms import check_metric, decisions_of, form_of, key_of, positions
@@ -65,6 +64,7 @@ class Rows:
     places: np.ndarray  # in the owner
     groups: np.ndarray | None = None
     relabelled: int = 0  # how many the runs have other labels for; the owner's count
+    seeds: int | None = None  # how many of each run's are used, if not all
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -130,7 +130,9 @@ def _spread_over(classes: Sequence[str], run: Run, values: np.ndarray) -> np.nda
     return spread
 
 
-def _oof_sides(runs: Sequence[Run], metric: str | None = None) -> tuple[list[Side], Rows]:
+def _oof_sides(
+    runs: Sequence[Run], metric: str | None = None, seeds: int | None = None
+) -> tuple[list[Side], Rows]:
     places = dict(zip(runs, shared_rows(runs), strict=True))
     newest = max(runs, key=lambda run: run.record["created"])  # it has the corrected labels
     classes = tuple(dict.fromkeys(name for run in (newest, *runs) for name in run.classes))
@@ -141,17 +143,17 @@ def _oof_sides(runs: Sequence[Run], metric: str | None = None) -> tuple[list[Sid
     rows = Rows(newest.judged_by(metric).metric, classes, targets, newest, places[newest], groups)
     sides = []
     for run, own in places.items():
-        by_seed = _spread_over(classes, run, run.oof_by_seed()[:, own])
+        by_seed = _spread_over(classes, run, run.oof_by_seed()[:seeds, own])
         side = rows.side(run.name, rows.metric.decide(targets, by_seed.mean(0), folds), run)
         # One seed of a blend is an ensemble already, and would beat single members by that alone.
-        if run.plan.seeds > 1 and not run.parts:
+        if len(by_seed) > 1 and not run.parts:
             scores = [rows.metric.by_row(targets, seed, folds) for seed in by_seed]
             side = replace(side, by_seed=np.array(scores))
         sides.append(side)
     differ = [
         label_names(run.classes, run.labels[own]) != rows.labels for run, own in places.items()
     ]
-    return sides, replace(rows, relabelled=int(np.any(differ, 0).sum()))
+    return sides, replace(rows, relabelled=int(np.any(differ, 0).sum()), seeds=seeds)
 
 
 def _judge(
@@ -294,7 +296,7 @@ def judge_blend(blend: Run, margin: float | None) -> Judgement:
     parts = [Run(part.folder) for part in blend.parts]
     for part, name in zip(parts, blend.record["parts"], strict=True):
         part.name = name
-    return judge_against(blend, parts, blend.metric_name, margin)
+    return judge_against(blend, parts, margin)
 
 
 def judge_in_turn(
@@ -307,18 +309,21 @@ def judge_in_turn(
     return sides, _judge(pairs, rows, margin)
 
 
-def judge_against(run: Run, others: Sequence[Run], metric: str, margin: float | None) -> Judgement:
-    sides, rows = _oof_sides([*others, run], metric)
+def judge_against(
+    run: Run, others: Sequence[Run], margin: float | None, seeds: int | None = None
+) -> Judgement:
+    sides, rows = _oof_sides([*others, run], run.metric_name, seeds)
     pairs = [(side, sides[-1]) for side in sides[:-1]]
     return Judgement(sides, pairs, _judge(pairs, rows, margin), rows)
 
 
 def _without_additions(trainer: Trainer, run: Run) -> list[Run]:
     """The same run without them, trained if there is none; and the teacher, if it is another."""
-    plan, task = run.plan.changed(added=Added(), refit=0), replace(trainer.task, corrected=None)
+    additions, task = trainer.additions.plain or Additions(), replace(trainer.task, corrected=None)
+    plan = run.plan.changed(added=additions.added, refit=0)
     if not (plain := trainer.placer.finished(plan)):
         note("Now the same run without the additions, to judge them against.")
-        own = replace(trainer, task=task, plans=[plan], name=None, additions=Additions())
+        own = replace(trainer, task=task, plans=[plan], name=None, additions=additions)
         plain = weighed(replace(own, is_a_step=True).train()[0])
     teacher = trainer.additions.teacher
     is_other = teacher and teacher.folder.resolve() != plain.folder.resolve()
@@ -338,7 +343,8 @@ def train_and_judge(trainer: Trainer, margin: float | None) -> Trained:
         remember(best, "the best of the last sweep")
     if best.plan.added.flags:
         others = _without_additions(trainer, best)
-        against_plain = judge_against(best, others, best.metric_name, margin)
+        seeds = {best.plan.seeds, others[0].plan.seeds}  # a larger ensemble would win by its size
+        against_plain = judge_against(best, others, margin, min(seeds) if len(seeds) > 1 else None)
     diverged = [run.name for run in trained if run not in runs]
     return Trained(best, runs, diverged, judgement, against_plain)
 

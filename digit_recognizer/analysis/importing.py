@@ -12,32 +12,51 @@ from ..core.recipe import Recipe
 from ..core.split import Split, span
 from ..core.task import Task, digest
 from ..datasets.extra import without_test_rows
-from ..datasets.id_tables import IdTable
+from ..datasets.forms import class_positions
+from ..datasets.id_tables import TRUTH, IdTable
+from ..datasets.labels import one_spelling
 from ..datasets.text import csv_bytes
 from ..engine.placing import Placer
+from ..stats.scores import marks
 from ..store.run import Run
-from ..store.workspace import folder_for, remember
+from ..store.workspace import all_runs, folder_for, last_run, remember
 from ..store.writing import locked, require_no_orphans, write_run
 from .submitting import Written
 
 
-def _checks(table: IdTable, rows: np.ndarray, task: Task, split: Split) -> dict[str, int]:
-    """What its own columns of labels and folds show, if it has them."""
-    found, label = {}, table.column("label|y?true")
-    if label and label not in task.classes and len(table.columns) > 1:
-        differs = task.names(table.labels(label, task)) != task.names(task.labels[rows])
-        if differs.mean() > 0.25:
+def _require_predictions(table: IdTable, given: np.ndarray, labels: np.ndarray, task: Task) -> None:
+    """A column of labels, if it has one, shows whether its ids mean our rows."""
+    if np.array_equal(given, marks(labels, len(task.classes))):
+        raise UserError(f"{table.file}: it holds the true labels. Give a model's probabilities.")
+    column = table.column(TRUTH)
+    if column and not task.has_tags and column not in task.classes:
+        named = class_positions(one_spelling(table.columns[column].tolist()), task.classes)
+        is_predicted = named.min() < 0 or np.array_equal(named, given.argmax(1))
+        if not is_predicted and (differs := named != labels).mean() > 0.25:
             raise table.refuse(
-                differs.argmax(),
-                f"its {label} is not that row's, nor is it in {differs.sum() - 1:,} more. Its ids "
+                int(differs.argmax()),
+                f"its {column} is not that row's, nor is it in {differs.sum() - 1:,} more. Its ids "
                 "mean other rows: take those of `digits data --folds-to`.",
             )
+
+
+def _checks(table: IdTable, rows: np.ndarray, split: Split) -> dict[str, int]:
+    """What its own column of folds shows, if it has one."""
+    found = {}
     if fold := table.column("k?fold(id)?"):
         theirs = np.unique(table.columns[fold], return_inverse=True)[1][rows.argsort()]
         lowest, highest = span(theirs, split.folds)
         found["in other folds"] = int(np.sum((lowest != highest)[theirs]))
         found["torn"] = int(Split(theirs, split.groups, split.keys).torn.sum())
     return found
+
+
+def _fold_counts(table: IdTable) -> list[int]:
+    """The file's own, in case those folds are ours; and then that of the runs it will meet."""
+    fold = table.column("k?fold(id)?")
+    own = len(set(table.columns[fold].tolist())) if fold else 0
+    last = [run.plan.folds for run in all_runs() if run.name == last_run("cv")[0]]
+    return [own] * (2 <= own <= 20) + (last or [Plan.folds])
 
 
 def write_folds(placer: Placer, path: Path) -> Written:
@@ -54,7 +73,8 @@ def import_run(
     if task is not whole:  # the file may have the rows that are never scored, or lack them
         table = table.some(np.isin(whole.ids[table.rows_among(whole.ids, "training")], task.ids))
     rows = table.rows_among(task.ids, "training", all_of_them=True)
-    oof = table.probabilities(task)[rows.argsort()]
+    _require_predictions(table, given := table.probabilities(task), task.labels[rows], task)
+    oof = given[rows.argsort()]
     test = oof[:0]
     if test_file:
         if not len(task.test_ids):
@@ -62,14 +82,14 @@ def import_run(
         of_test = IdTable.read(test_file, task)
         order = of_test.rows_among(task.test_ids, "test", all_of_them=True).argsort()
         test = of_test.probabilities(task)[order]
-    if folds is None:
-        fold = table.column("k?fold(id)?")
-        folds = len(set(table.columns[fold].tolist())) if fold else Plan.folds
     recipe = Recipe(name="imported", tta="none")
-    split = Placer(task, Plan(recipe, folds=folds, seeds=1)).split
+    for count in [folds] if folds is not None else _fold_counts(table):
+        split = Placer(task, Plan(recipe, folds=count, seeds=1)).split
+        if (checks := _checks(table, rows, split)).get("in other folds") == 0:
+            break
     files = [("import", str(file)) for file in (oof_file, test_file) if file]
-    added = Added(digest(oof, test), files, _checks(table, rows, task, split))
-    plan, folder = Plan(recipe, folds=folds, seeds=1, added=added), folder_for(name)
+    plan = Plan(recipe, folds=count, seeds=1, added=Added(digest(oof, test), files, checks))
+    folder = folder_for(name)
     with locked(folder):
         require_no_orphans(folder, "**")
         there = Run(folder) if (folder / "run.json").exists() else None

@@ -6,6 +6,7 @@ resumes, and a run that is there already costs nothing.
 
 import contextlib
 import math
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -21,7 +22,8 @@ from ..engine.inference import Predictor
 from ..engine.trainer import Trainer
 from ..store.run import Run
 from ..store.workspace import folder_for, remember
-from .blending import blend_again, require_free_for_budget
+from ..store.writing import copy_run, require_no_orphans
+from .blending import blend_again
 from .forecast import Spent, spent_on
 from .screening import Race
 from .steps import Step, Steps
@@ -41,13 +43,16 @@ class Spender:
         self.budget, self.publish = budget, publish
         (asked,), task = trainer.plans, trainer.task
         within = trainer.placer.split.digest, task.metric, asked.recipe.name, asked.seeds
-        identity = digest(asked.identity(task.digests, *within), sorted(trainer.settings))
+        identity = self.identity = digest(
+            asked.identity(task.digests, *within), sorted(trainer.settings)
+        )
         self.name = trainer.name or f"budget-{identity[:6]}"
         self.path = ARTIFACTS / ".budget" / f"{identity}.json"
         self.race = Race(trainer, self.path.with_suffix(".npz"))
         timer = Timer(budget.seconds < BRIEF_UNDER, with_test_tta=True)
         self.steps = Steps(trainer, Candidates(asked, trainer.settings), timer, lambda: self.left)
         self.pending: Step | None = None
+        self.watching = threading.Lock()
         self.is_to_screen = not self.race.entered
         self.spent_before = self.publishing = self.saved_at = 0.0
 
@@ -73,18 +78,25 @@ class Spender:
         self.steps.done = {step: own.train()[0] for step, own in whole.items()}
 
     def _resume(self) -> None:
-        state = read_json(self.path)
-        steps = [Step(**step) for step in state.get("done", [])]
-        self._reopen(steps)
-        if len(self.steps.done) == len(steps):  # or else the clock starts again
-            self.spent_before = state.get("spent", 0)
-            self.pending = Step(**state["pending"]) if state.get("pending") else None
-        if self.spent_before:
+        state, folder = read_json(self.path), folder_for(self.name)
+        require_no_orphans(folder, ".")
+        if (folder / "run.json").exists():
+            blend = Run(folder)
+            if blend.plan.added.digest != self.identity or not state.get("done"):
+                raise UserError(f"{folder} already holds another run. Give another --run.")
+            for part, name in zip(blend.parts, blend.record["parts"], strict=True):
+                if not folder_for(name).exists():  # it was removed, and this is its last copy
+                    copy_run(part, folder_for(name))
+        self._reopen([Step(**step) for step in state.get("done", [])])
+        if self.steps.done:  # or else the clock starts again
+            self.spent_before = state["spent"]
+            self.pending = state["pending"] and Step(**state["pending"])
             note(f"Going on: {duration(self.spent_before)} of the budget are spent already.")
 
     def _watch(self) -> None:
-        if time.monotonic() - self.saved_at > 5:
-            self._save()
+        with self.watching:  # heads report from several threads
+            if time.monotonic() - self.saved_at > 5:
+                self._save()
         if self.left < 0 and self.steps.done:
             raise _OutOfTime
 
@@ -141,7 +153,7 @@ class Spender:
         try:
             self.steps.finish(step, self.steps.trainer(step).train()[0])
         except DivergedError as error:
-            if not self.steps.done or step.base in self.steps.failed:
+            if not self.steps.done:
                 raise
             note(f"{error} It is passed over.")
             self.steps.failed.add(step.base)
@@ -156,7 +168,7 @@ class Spender:
             if run.plan.recipe.tta != "none" and len(trainer.task.test_ids):
                 predictor = Predictor(run, (), trainer.device, trainer.requested_jobs)
                 predictor.test_probabilities(tta=True)
-        blend = blend_again(runs, self.name)
+        blend = blend_again(runs, self.name, self.identity)
         self.steps.weights = dict(zip(blend.record["parts"], blend.shares[-1], strict=True))
         remember(blend, "the last budget's blend")
         self.publish(blend)
@@ -164,7 +176,6 @@ class Spender:
         return blend
 
     def spend(self, margin: float | None) -> Spent:
-        require_free_for_budget(folder_for(self.name))
         with alone(self.path.with_suffix(".lock"), "Another command is spending this budget."):
             self._resume()
             blend = self._blend() if self.steps.done else None

@@ -142,7 +142,8 @@ class Steps:
         return start_up + each * waves
 
     def _weight(self, step: Step) -> float:
-        return self.weights.get(self.done[step].name, 0)
+        """Nothing more is trained for a step without one."""
+        return 0 if step.base in self.failed else self.weights.get(self.done[step].name, 0)
 
     def _refit(self, first: int = 1) -> Step | None:
         """The last one is stretched or shortened, so as to end with the budget."""

@@ -65,8 +65,18 @@ class Submitter:
                 raise
             return self.predictor.run.task
 
+    def _require_extra_rows_checked(self) -> None:
+        """They are not stored, so only training can search them for the test images."""
+        for run, _ in self.predictor.run.sources:
+            if "extra" in run.plan.added.rows and run.task.test_digest != self.task.test_digest:
+                raise UserError(
+                    f"{self.predictor.run.name} has extra rows, which may hold these new test "
+                    f"images. This command checks that, and keeps its members: {run.command}"
+                )
+
     def _probabilities(self, tta: bool) -> np.ndarray:
         if tta not in self._predicted:
+            self._require_extra_rows_checked()
             self._predicted[tta] = self.predictor.test_probabilities(self.task, tta=tta)
         return self._predicted[tta]
 

@@ -105,7 +105,7 @@ def run_all(**given: Any) -> dict:
     print("\n== data")
     show(dr.preview(training), draw=True)
     print("\n== eda")
-    audit, began = dr.explore(training.task), time.monotonic()
+    audit, began = dr.explore(training.as_read), time.monotonic()
     show(audit, draw=True)
     if training.budget:  # the last stage draws about as much as this one
         closing = CLOSING_SECONDS + time.monotonic() - began
@@ -264,7 +264,7 @@ def blend(names: tuple[str, ...], margin: float | None, **given: Any) -> dict:
 @click.argument("oof", metavar="OOF.csv")
 @click.argument("test", metavar="[TEST.csv]", required=False)
 @click.option("--run", metavar="NAME", required=True, help="The name to give it.")
-@click.option("--folds", type=int, help="[default: as in its column `fold`, or 5]")
+@click.option("--folds", type=int, help="[default: those of the last cross-validation, or 5]")
 @flags.data
 def import_run(**given: Any) -> dict:
     """Make a run of another tool's probabilities: an id, and a column for each class."""

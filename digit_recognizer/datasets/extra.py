@@ -113,14 +113,15 @@ def without_test_rows(task: Task) -> tuple[Task, Extra | None]:
     is_test = np.isin(task.train_keys, keys_of(task.test_images)) & ~is_blank(task.train_images)
     if is_test.sum() <= max(2, HARMLESS * len(is_test)) or np.sum(~is_test) < FEWEST_LEFT:
         return task, None
-    kept = task.with_rows(~is_test)
-    if (overlap := overlap_of(task)).trains_on_test:
+    known = len(np.unique(task.train_keys[is_test]))
+    kept = replace(task.with_rows(~is_test), test_images_known=known)
+    if overlap_of(task).trains_on_test:
         note(
             f"{is_test.sum():,} training rows are test images. They are neither trained on nor "
             "scored, as their labels would flatter the score. If a model labelled them, take them "
             "out of the file and give --pseudo RUN."
         )
-        return replace(kept, test_images_known=overlap.near), None
+        return kept, None
     note(f"{is_test.sum():,} training rows are also test images. They train, and are not scored.")
     found = task.with_rows(is_test)
     copies = copies_with(kept, found.train_images)["groups"]

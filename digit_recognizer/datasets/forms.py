@@ -39,7 +39,7 @@ def columns_of(answers: Answers, classes: Sequence[str]) -> np.ndarray:
     )
 
 
-def _numbers(cells: np.ndarray) -> np.ndarray:
+def numbers_in(cells: np.ndarray) -> np.ndarray:
     try:
         return cells.astype(float)
     except ValueError:  # decimal commas, or what is no number
@@ -48,7 +48,7 @@ def _numbers(cells: np.ndarray) -> np.ndarray:
 
 def _are_shares(cells: np.ndarray, classes: Sequence[str]) -> bool:
     """Numbers from 0 to 1 that are not just the classes' names."""
-    values = _numbers(distinct := np.unique(cells))
+    values = numbers_in(distinct := np.unique(cells))
     return bool(((values >= 0) & (values <= 1)).all() and not np.isin(distinct, classes).all())
 
 
@@ -61,7 +61,10 @@ def form_of(sample: Answers | None, classes: Sequence[str], are_tags: bool) -> t
         return "probabilities", "auc" if are_tags else "log-loss"
     if are_tags:
         return "tags", "f1"
-    first, are_fractions = str(sample.labels[0]), (_numbers(np.unique(sample.labels)) % 1 > 0).any()
+    first, are_fractions = (
+        str(sample.labels[0]),
+        (numbers_in(np.unique(sample.labels)) % 1 > 0).any(),
+    )
     if len(classes) == 2 and are_fractions and _are_shares(sample.labels, classes):
         return "probability", "auc"
     guesses = first.split()
@@ -145,7 +148,7 @@ def answers_of(
 
 
 def probabilities_in(answers: Answers, classes: Sequence[str]) -> np.ndarray:
-    values = _numbers(answers.labels)
+    values = numbers_in(answers.labels)
     if not ((values >= 0) & (values <= 1)).all():
         row, *column = np.argwhere(~((values >= 0) & (values <= 1)))[0]
         raise UserError(

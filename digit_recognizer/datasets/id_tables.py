@@ -1,7 +1,7 @@
 """Tables about a task's rows, matched by id: corrected labels, and another tool's probabilities."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -10,13 +10,14 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.task import Task
 from .columns import ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
-from .forms import class_positions, probabilities_in
+from .forms import class_positions, numbers_in, probabilities_in
 from .labels import one_spelling
 from .submissions import Answers, header_row
 from .targets import tag_marks
 from .text import text_table
 
-_NO_SCORE = re.compile(r"k?fold(id)?|usage|row|pred(icted|iction)?(label|class)?|(y?true|label)")
+TRUTH = "labels?|target|class|digit|category|y|y?true(label)?"
+_NO_SCORE = re.compile(f"{TRUTH}|k?fold(id)?|usage|row|pred(icted|iction)?(label|class)?")
 # As they are; as pandas saves numbers that had leading zeros; and without folder or ending.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
@@ -101,10 +102,12 @@ class IdTable:
 
     def probabilities(self, task: Task) -> np.ndarray:
         """Lines × classes. Of two classes, one column will do."""
-        names: Sequence[str] = [
-            n for n in self.columns if n in task.classes or not is_named(_NO_SCORE, n)
-        ] or list(self.columns)[-1:]
-        if len(names) < len(task.classes) and (len(task.classes) > 2 or task.has_tags or not names):
+        # Beside the scores there may be true labels, under any name, and those have no fractions.
+        names = [n for n, cells in self.columns.items() if (numbers_in(cells) % 1 > 0).any()]
+        is_one = len(names) == 1 and len(task.classes) == 2 and not task.has_tags
+        if len(names) != len(task.classes) and not is_one:
+            names = [n for n in self.columns if n in task.classes or not is_named(_NO_SCORE, n)]
+        if len(names) < len(task.classes) and not is_one:
             raise UserError(
                 f"{self.file}: beside {self.id_name} it has {', '.join(self.columns) or 'nothing'}"
                 f". Give a column of probabilities for each of the {len(task.classes)} classes, "

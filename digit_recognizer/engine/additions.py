@@ -1,7 +1,7 @@
 """What members train on beyond a task's rows and labels. None of it is ever scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -38,12 +38,21 @@ def _apart(split: Split, folds: int, copies: np.ndarray) -> np.ndarray:
     return ~np.array([*is_held, np.zeros(len(added), bool)])
 
 
-def _extra_rows(extra: Extra, task: Task, split: Split, folds: int) -> More:
-    is_used = _apart(split, folds, extra.copies)
-    if extra.groups is not None and task.train_groups is not None:
-        writers = np.hstack([task.train_groups, extra.groups])
-        is_used &= _apart(split, folds, writers) | (extra.groups == "")
-    return More(extra.images, np.stack([extra.labels] * (folds + 1)), is_used)
+def _allowed(
+    task: Task, split: Split, copies: np.ndarray, writers: np.ndarray | None
+) -> np.ndarray:
+    """It also leaves the fold that holds out its writer."""
+    is_allowed = _apart(split, folds := split.folds.max() + 1, copies)
+    if writers is not None and task.train_groups is not None:
+        is_allowed &= _apart(split, folds, np.hstack([task.train_groups, writers])) | (
+            writers == ""
+        )
+    return is_allowed
+
+
+def _extra_rows(extra: Extra, task: Task, split: Split) -> More:
+    is_used = _allowed(task, split, extra.copies, extra.groups)
+    return More(extra.images, np.stack([extra.labels] * len(is_used)), is_used)
 
 
 def _require_teacher(teacher: Predictor, task: Task, split: Split) -> None:
@@ -51,14 +60,14 @@ def _require_teacher(teacher: Predictor, task: Task, split: Split) -> None:
     problem = ""
     if not len(task.test_ids):
         problem = f"{task.source} has no test rows to label. Put them beside the training rows."
-    elif any(source.plan.added.is_import for source, _ in run.sources):
+    elif any(own.plan.added.is_import for own in run.leaves):
         problem = (
             "an imported run has one set of test predictions, made by models that saw every "
             "fold, so it would leak. Name a run that was trained here."
         )
     elif run.classes != task.classes or not np.array_equal(run.split.keys, split.keys):
         problem = "it was trained on other rows. Name a run on this --data."
-    elif not np.array_equal(run.folds, split.folds):
+    elif not all(np.array_equal(own.folds, split.folds) for own in run.leaves):
         problem = (
             "its folds are not this run's, so its members have seen the rows that would be "
             f"scored. Give --folds {run.plan.folds} and --group {run.group_by or 'none'}."
@@ -79,7 +88,7 @@ def _pseudo_rows(teacher: Predictor, task: Task, split: Split) -> More:
         confidence = np.maximum(sure, 1 - sure).min(1) if task.has_tags else sure.max(1)
         is_sure.append(confidence >= CONFIDENT)
     copies = copies_with(task, task.test_images)["groups"]
-    is_used = np.array(is_sure) & _apart(split, run.plan.folds, copies)
+    is_used = np.array(is_sure) & _allowed(task, split, copies, task.test_groups)
     if not (is_needed := is_used.any(0)).any():
         note(f"--pseudo {run.name}: it is {CONFIDENT:.0%} sure of no test row, so none is added.")
     return More(task.test_source[is_needed], np.stack(labels)[:, is_needed], is_used[:, is_needed])
@@ -90,6 +99,7 @@ class Additions:
     more: Sequence[More] = ()
     added: Added = field(default_factory=Added)
     teacher: Run | None = None
+    plain: "Additions | None" = None  # without the flags, which leaves any unscored rows
 
     @classmethod
     def of(
@@ -103,10 +113,10 @@ class Additions:
         task = placer.task
         if not (unscored or extra or teacher or relabel or task.test_images_known):
             return cls()
-        plan, split = placer.like, placer.split
+        split = placer.split
         sets = [("unscored", unscored)] * bool(unscored)
         sets += [("extra", read_extra(data, task)) for data in extra]
-        more = [(kind, _extra_rows(rows, task, split, plan.folds)) for kind, rows in sets if rows]
+        more = [(kind, _extra_rows(rows, task, split)) for kind, rows in sets if rows]
         more += [("pseudo", _pseudo_rows(teacher, task, split))] if teacher else []
         rows = dict.fromkeys((kind for kind, _ in more), 0)
         content: list[object] = [split.digest] if more else []
@@ -122,7 +132,9 @@ class Additions:
         flags += [("pseudo", teacher.run.name)] if teacher else []
         flags += [("relabel", str(relabel))] if relabel else []
         added = Added(digest(*content) if content else "", flags, rows)
-        return cls([own for _, own in more], added, teacher.run if teacher else None)
+        as_given = replace(placer, task=replace(task, corrected=None))
+        plain = cls.of(as_given, unscored, (), None, None) if flags else None
+        return cls([own for _, own in more], added, teacher.run if teacher else None, plain)
 
     def images(self, task: Task) -> Images:
         return joined([task.train_source, *(own.images for own in self.more)])

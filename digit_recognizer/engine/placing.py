@@ -86,7 +86,7 @@ class Placer:
         """Finished seeds and refits stay, though not asked for. A blend has those of all parts."""
         found = self._place(plan, folder)
         seeds = min(_finished_seeds(place.existing) for place in found.trained)
-        refit = plan.refit or min(_finished_refit(place.existing) for place in found.trained)
+        refit = min(_finished_refit(place.existing) for place in found.trained) or plan.refit
         if seeds <= plan.seeds and refit == plan.refit:
             return found
         return self._place(plan.changed(seeds=max(seeds, plan.seeds), refit=refit), folder)

@@ -57,6 +57,7 @@ class Trainer:
     requested_jobs: int | None = None
     cluster: str | None = None  # a Ray address
     budget: Budget | None = None
+    as_read: Task | None = None  # `task` lacks any training rows that are test images
     is_a_step: bool = False  # towards another run, which later stages are to take
     _encoded: dict[tuple, tuple[Any, Any, float]] = field(default_factory=dict)
 

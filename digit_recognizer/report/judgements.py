@@ -17,6 +17,8 @@ def _about_the_rows(judgement: Judgement) -> list[str]:
             lines.append(
                 f"All are scored on the {len(rows.labels):,} rows that they hold out alike."
             )
+        if rows.seeds:
+            lines.append(f"All are scored with {counted(rows.seeds, 'seed')}, to be alike.")
         if rows.relabelled:
             differing = counted(rows.relabelled, "row")
             lines.append(

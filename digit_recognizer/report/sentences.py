@@ -70,7 +70,7 @@ def describe_groups(run: Run) -> list[str]:
 
 def describe_imports(run: Run, name: str) -> list[str]:
     """What cannot be verified of another tool's predictions, wherever they count."""
-    imported = [own.plan.added.rows for own, _ in run.sources if own.plan.added.is_import]
+    imported = [own.plan.added.rows for own in run.leaves if own.plan.added.is_import]
     if not imported:
         return []
     folds = "nor which folds they used"

@@ -11,6 +11,14 @@ LEAST_SHARE = 0.01  # a part with less is not worth predicting with
 MOST_VALUES = 2_000_000  # of each part; more rows would not change so few weights
 
 
+def _minor(shares: np.ndarray) -> list[int]:
+    return [part for part in shares.argsort().tolist() if 0 < shares[part] < shares.max() / 2]
+
+
+def _without(shares: np.ndarray, part: int) -> np.ndarray:
+    return shares * (np.arange(len(shares)) != part) / (1 - shares[part])
+
+
 def fit_shares(targets: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """Those with the least log loss, at the best temperature. `parts` is runs × rows × classes.
 
@@ -59,8 +67,8 @@ def fit_shares(targets: np.ndarray, parts: np.ndarray) -> np.ndarray:
     )
     shares, sharpness = scipy.special.softmax(best.x[1:]), float(np.exp(best.x[0]))
     # A minor part stays only if it gains more than chance would (Akaike's criterion).
-    for part in shares.argsort()[: np.sum(shares < 0.5 / len(parts))]:
-        without = shares * (np.arange(len(parts)) != part) / (1 - shares[part])
+    for part in _minor(shares):
+        without = _without(shares, part)
         if (
             shares[part] < LEAST_SHARE
             or loss(without, sharpness)[0] < loss(shares, sharpness)[0] + 1
@@ -69,10 +77,27 @@ def fit_shares(targets: np.ndarray, parts: np.ndarray) -> np.ndarray:
     return shares
 
 
-def fitted_shares(targets: np.ndarray, parts: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def _without_harmful(
+    metric: Metric, targets: np.ndarray, parts: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """A weak part can soften a strong one's confident errors, and yet add to their number."""
+
+    def score(own: np.ndarray) -> float:
+        mixed = np.tensordot(own.astype(np.float32), parts, 1)
+        return metric.sign * metric.score(targets, metric.fit(targets, mixed)(mixed)).mean()
+
+    for part in _minor(shares):
+        shares = max(shares, _without(shares, part), key=score)
+    return shares
+
+
+def fitted_shares(
+    metric: Metric, targets: np.ndarray, parts: np.ndarray, folds: np.ndarray
+) -> np.ndarray:
     """A line for each fold, fitted without it; and a last, fitted on all rows."""
-    others = [folds != fold for fold in range(folds.max() + 2)]
-    return np.array([fit_shares(targets[rows], parts[:, rows]) for rows in others])
+    others = (folds != fold for fold in range(folds.max() + 2))
+    samples = ((targets[rows], parts[:, rows]) for rows in others)
+    return np.array([_without_harmful(metric, *own, fit_shares(*own)) for own in samples])
 
 
 def beats_equal(

@@ -100,6 +100,8 @@ class Run(Result):
             given = ",".join(f"{share:g}" for share in self.shares[-1])
             weights = given if self.weighting == "given" else self.weighting
             blending = shlex.join(["digits", "blend", *names, "--weights", weights, "--run", name])
+            if len(names) == 1:  # a budget's, where no other run earned a weight
+                return self.parts[0]._command_for(names[0])
             return " && ".join([*map(Run._command_for, self.parts, names), blending])
         on_photos = self.record["data"].get("photographic", False)
         with contextlib.suppress(*UNREADABLE):
@@ -255,6 +257,11 @@ class Run(Result):
         return {(self, m): 1 / len(kinds) / kinds[m.fold == ALL_ROWS] for m in members}
 
     @property
+    def leaves(self) -> list["Run"]:
+        """As `sources`, but with those that count only in some fold, or not at all."""
+        return [leaf for part in self.parts for leaf in part.leaves] or [self]
+
+    @property
     def has_refits(self) -> bool:
         return any(run.plan.refit for run, _ in self.sources)
 
@@ -283,7 +290,8 @@ class Run(Result):
             return np.einsum("rp,psrc->src", self.shares[self.folds].astype(np.float32), stacks)
         stack = np.empty((seeds, len(self.folds), len(self.classes)), np.float32)
         for (fold, repeat), member in self.require_cross_validation().members.items():
-            stack[repeat, self.folds == fold] = member.oof_tta if tta else member.oof
+            if fold != ALL_ROWS:
+                stack[repeat, self.folds == fold] = member.oof_tta if tta else member.oof
         return stack
 
     @cached_property

@@ -310,3 +310,24 @@ def test_a_refit_extends_the_run_and_makes_half_of_the_submission(trained):
     kept = numbers("tiny")
     digits(*CV, "--run", "tiny")
     np.testing.assert_equal(numbers("tiny"), kept)
+
+
+def test_extra_rows_are_searched_again_for_a_later_test_file():
+    write_competition("data", *digits_from(0, 300), test_rows=0)
+    write_rows("more.csv", *digits_from(300, 500))
+    digits(*CV, "--seeds", 1, "--extra", "more.csv", "--run", "more")
+    command, before = shlex.split(dr.open_run("more").command)[1:], written_at("more")
+    write_competition("data")
+    assert "may hold these new test images" in refusal("predict")
+    assert "of the 60 test images" in refusal(*command)
+    write_competition("data", *(array[np.r_[:300, 600:660]] for array in real_digits()))
+    digits(*command)
+    assert written_at("more") == before and dr.write_submission("more").rows == 60
+
+
+def test_more_seeds_are_not_credited_to_an_addition(trained, monkeypatch):
+    monkeypatch.setattr(additions, "CONFIDENT", 2)  # so that nothing is added
+    result = digits(*CV, "--seeds", 1, "--pseudo", "tiny", "--json")
+    (comparison,) = result.json["comparisons"]
+    assert (comparison["a"], comparison["fixed"], comparison["broken"]) == ("tiny", 0, 0)
+    assert "so none is added" in result.stderr

@@ -169,3 +169,13 @@ def test_the_forecast_covers_a_test_sample():
         low, high = forecast(SimpleNamespace(oof_score=score, metric=metric, task=task))[1]
         covered.append([low <= test <= high, score.interval[0] <= test <= score.interval[1]])
     assert 0.95 < np.mean(covered, 0)[0] < 0.995 and np.mean(covered, 0)[1] < 0.6
+
+
+def test_its_blend_outlives_its_steps_and_no_other_budget_replaces_it(clock):
+    first = spend(clock, 60, run="final")
+    oof, ended = first.best.oof, clock.now
+    dr.remove_runs(*(own.name for own in dr.runs().runs if own.name != "final"))
+    np.testing.assert_allclose(spend(clock, 60, run="final").best.oof, oof, atol=0.02)
+    assert clock.now == ended
+    with pytest.raises(dr.UserError, match="another run"):
+        spend(clock, 20, settings=[("rotate", 1)], run="final")

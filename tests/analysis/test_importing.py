@@ -87,6 +87,7 @@ def test_our_own_export_imports_as_it_is(trained):
         (lambda t: t.drop(columns="p_3"), "for each of the 10 classes"),
         (lambda t: t.rename(columns={"p_3": "p_x"}), "none for the class '3'"),
         (lambda t: t[["id"]].assign(label=1), "for each of the 10 classes"),
+        (lambda t: frame(np.eye(10)[real_digits()[1][:300]]), "the true labels"),
         (lambda t: t.assign(label=real_digits()[1][1:301]), "mean other rows"),
     ],
 )
@@ -105,11 +106,17 @@ def test_other_folds_and_no_test_rows_are_said(trained):
     assert "another run" in refusal("import", "oof.csv", "--run", "tiny")
 
 
-def test_of_two_classes_one_column_will_do():
+@pytest.mark.parametrize(
+    ("score", "truth"), [("target", "label"), ("pred", "target"), ("p", "is_odd")]
+)
+def test_of_two_classes_one_column_will_do_and_it_is_never_the_truth(score, truth):
     pixels, labels = (array[:360] for array in real_digits())
     write_competition("data", pixels, labels % 2)
     odd = np.random.default_rng(0).random(300)
-    pd.DataFrame({"id": range(1, 301), "target": odd}).to_csv("oof.csv", index=False)
+    table = pd.DataFrame({"id": range(1, 301), score: odd, truth: labels[:300] % 2})
+    table.drop(columns=score).to_csv("oof.csv", index=False)
+    assert "a column of probabilities" in refusal("import", "oof.csv", "--run", "odd")
+    table.to_csv("oof.csv", index=False)
     np.testing.assert_allclose(dr.import_run("oof.csv", run="odd").oof[:, 1], odd, atol=1e-6)
 
 

@@ -62,7 +62,7 @@ def test_fitted_weights_leave_random_labels_at_chance_only_when_cross_fitted():
     for _ in range(12):
         labels = random.integers(4, size=100)
         parts = predictions(random, labels, np.zeros(20))
-        shares = fitted_shares(labels, parts, folds)
+        shares = fitted_shares(ACCURACY, labels, parts, folds)
         for i, by_row in enumerate((shares[folds], shares[np.full(100, -1)])):
             right[i] += np.sum(np.einsum("rp,prc->rc", by_row, parts).argmax(1) == labels)
     honest, naive = (stats.binomtest(int(n), 1200, 0.25, "greater").pvalue for n in right)
@@ -75,6 +75,17 @@ def test_equal_weights_stay_where_they_do_as_well(skills, times):
     for _ in range(10):
         labels = random.integers(4, size=1000)
         parts = predictions(random, labels, skills)
-        shares = fitted_shares(labels, parts, folds)
+        shares = fitted_shares(ACCURACY, labels, parts, folds)
         chosen += beats_equal(ACCURACY, labels, parts, shares, folds, np.arange(1000))
     assert chosen in times
+
+
+def test_a_part_that_helps_the_log_loss_but_adds_errors_is_dropped():
+    labels, folds = (random := np.random.default_rng(0)).integers(4, size=6000), np.arange(6000) % 3
+    weak = predictions(random, labels, [1.0])[0]
+    # The strong one is right by a hair on half of the rows, and utterly wrong on a few.
+    strong = np.eye(4)[(labels + (np.arange(6000) % 50 == 1)) % 4]
+    strong[::2] = 0.52 * strong[::2] + 0.48 * np.roll(strong[::2], 1, 1)
+    parts = np.array([strong, weak])
+    assert 0.02 < fit_shares(labels, parts)[1] < 0.33
+    assert (fitted_shares(ACCURACY, labels, parts, folds)[:, 1] == 0).all()
