@@ -134,7 +134,7 @@ def prepare(
     budget = None if budget is None else Budget.of(budget)
     task = as_read = _task(data)
     models = list(map(OwnModel.find, _listed(model)))
-    extra = [extra] if isinstance(extra, Data) else extra
+    extra = [extra] if isinstance(extra, Data) else list(dict.fromkeys(extra))
     if kind != "cv" and (extra or relabel or pseudo or refit or budget):
         raise UserError("extra, relabel, pseudo, refit and budget are for a cross-validation.")
     base = Plan(Recipe(), kind, *((folds, seed, seeds) if kind == "cv" else (1, seed, 1)))

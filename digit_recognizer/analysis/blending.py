@@ -53,7 +53,7 @@ def _given_shares(weights: str | Sequence[float], parts: int) -> list[float]:
 
 def _weights(parts: Sequence[Run], judge: Run, asked: Weights) -> dict | None:
     """As run.json has them; None for equal ones. `judge` has the labels and the metric."""
-    kind = asked.strip().lower() if isinstance(asked, str) else asked and "given"
+    kind = asked.strip().lower() if isinstance(asked, str) else None if asked is None else "given"
     if asked is not None and kind not in ("equal", "fitted"):
         return {"kind": "given", "shares": _given_shares(asked, len(parts))}
     if kind == "equal":

@@ -188,7 +188,10 @@ class Spender:
                     blend = self._blend()
             if self.pending:
                 self._reopen(list(self.steps.done))
-            self._save(self.budget.closing)
+            seconds = self.spent_before
+            if self.saved_at:  # a command that only reports again costs the budget nothing
+                self._save(self.budget.closing)
+                seconds = self.spent + self.budget.closing
         assert blend
-        runs, seconds = [*self.steps.done.values()], self.spent + self.budget.closing
+        runs = [*self.steps.done.values()]
         return spent_on(blend, runs, self.race, self.budget.seconds, seconds, margin)

@@ -17,6 +17,8 @@ from ..engine.trainer import Trainer
 from ..store.run import Run
 
 SAFE = 0.93  # of the time left is planned, as estimates miss by a few percent
+SAFER = 0.85  # where no refit follows, whose time would take up a miss
+GROWN = 0.5  # of its usual dial: a run with less is not worth more members, while time allows
 SIZE_STEP, MOST_SEEDS = 16, 20
 FEWEST_SCREENED_STEPS = 600  # a shorter training prefers whatever augments least
 
@@ -112,7 +114,7 @@ class Steps:
             # What a shorter one leaves must be worth another run.
             is_roomy = self.sized(step, seconds, 3, 3)
             found = self.sized(step, seconds, 0.8, 2 if is_roomy else 3)
-            found = found or self.sized(replace(step, seeds=1), seconds, 0.5, 2)
+            found = found or self.sized(replace(step, seeds=1), seconds, GROWN, 2)
         if not found or any(found.dial <= 1.25 * dial for dial in self._tried(base)):
             return None
         return replace(found, refit=0)
@@ -145,11 +147,9 @@ class Steps:
         """Nothing more is trained for a step without one."""
         return 0 if step.base in self.failed else self.weights.get(self.done[step].name, 0)
 
-    def _refit(self, first: int = 1) -> Step | None:
+    def _refit(self, steps: list[Step]) -> Step | None:
         """The last one is stretched or shortened, so as to end with the budget."""
-        for step in sorted(list(self.done)[first:], key=self._weight, reverse=True):
-            if step.refit or self._weight(step) < 0.1:
-                continue
+        for step in (step for step in steps if not step.refit):
             share = 0.97 * self.left() / self._more_cost(step, 0, step.seeds)
             is_fixed = self.recipe(step).is_frozen or "epochs" in self.whole.settings
             if share >= (1 if is_fixed else 2.5):
@@ -158,10 +158,9 @@ class Steps:
                 return replace(step, refit=epochs / step.dial)
         return None
 
-    def _seeds(self) -> Step | None:
+    def _seeds(self, steps: list[Step]) -> Step | None:
         """For the run with the most weight on each of its seeds, up to as many again."""
-        weighty = [step for step in self.done if self._weight(step) >= 0.1]
-        for step in sorted(weighty, key=lambda step: step.seeds / self._weight(step)):
+        for step in sorted(steps, key=lambda step: step.seeds / self._weight(step)):
             for more in range(min(step.seeds, MOST_SEEDS - step.seeds), 0, -1):
                 members, refits = more * self.candidates.asked.folds, more * bool(step.refit)
                 if self._more_cost(step, members, refits) * max(1, step.refit) < SAFE * self.left():
@@ -176,15 +175,29 @@ class Steps:
             return None
         return self.fitting(cheap)
 
-    def _filler(self) -> Step | None:
-        """One more opinion for the blend, where nothing larger fits."""
+    def _filler(self, above: int = 0) -> Step | None:
+        """One seed of the cheap recipe, where nothing larger fits."""
         cheap = self.candidates.cheap
         if cheap in self.failed:
             return None
         dials = set(self.dials(cheap, 0, 1.5 if self.candidates.recipe(cheap).is_frozen else 3))
         steps = [Step(cheap, self.variant, dial) for dial in sorted(dials - {*self._tried(cheap)})]
-        return self._largest(steps, SAFE * self.left())
+        return self._largest([step for step in steps if step.dial > above], SAFER * self.left())
 
     def next(self) -> Step | None:
-        options = self._refit, self._rung, self._cheap, partial(self._refit, 0)
-        return next(filter(None, (own() for own in (*options, self._seeds, self._filler))), None)
+        """A longer training comes before more members of one that was cut short."""
+        weighty = sorted((s for s in self.done if self._weight(s) >= 0.1), key=self._weight)[::-1]
+        grown = [step for step in weighty if step.dial >= GROWN * self.usual_dial(step.base)]
+        first, longest = next(iter(self.done)), max(step.dial for step in self.done)
+        options: list[Callable[[], Step | None]] = [
+            partial(self._refit, [step for step in grown if step != first]),
+            self._rung,
+            self._cheap,
+            partial(self._refit, grown),
+            partial(self._seeds, grown),
+            partial(self._filler, int(1.25 * longest)),
+            partial(self._refit, weighty),
+            partial(self._seeds, weighty),
+            self._filler,
+        ]
+        return next(filter(None, (option() for option in options)), None)

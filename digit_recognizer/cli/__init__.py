@@ -278,7 +278,7 @@ def import_run(**given: Any) -> dict:
 def runs(words: tuple[str, ...]) -> dict | list[dict]:
     """List the runs, or remove or rename some. A blend keeps its own copy of each part."""
     match words:
-        case ():
+        case () | ("list",):
             return show(dr.runs())["runs"]
         case ("remove", *names) if names:
             return show(dr.remove_runs(*names))["names"]

@@ -76,10 +76,11 @@ def _walk(folder: Path | str, above: tuple[str, ...] = ()) -> Iterator[Entry]:
                 yield from _walk(entry.path, (*above, entry.name))
 
 
-def _holds_pixels(file: Path) -> bool:
+def _holds_pixels(file: Path, *, is_named: bool = False) -> bool:
+    """To train on: a test file counts only if the user has named it."""
     if re.fullmatch(ARRAYS, name_of(file)):
         return not re.search(TEST, name_of(file))
-    if re.fullmatch(TABLES, name_of(file)) and role_of(file.name) != "test":
+    if re.fullmatch(TABLES, name_of(file)) and (is_named or role_of(file.name) != "test"):
         with contextlib.suppress(UserError), text_table(file) as table:
             shades = {cell for row in table.head[1:] for cell in row[1:-1] if is_number(cell)}
             # Measurements of several kinds, as margin1 and shape1, are no pixels.
@@ -100,7 +101,9 @@ def _entries(path: Path) -> list[Entry]:
     """Nothing, if the data is a table or an array of pixels, whatever pictures lie beside it."""
     if path.is_file() and ARCHIVE.search(path.name):
         entries, archives = list[Entry](), [Entry((), str(path), 0, 0)]
-    elif path.is_file() and (_holds_pixels(path) or not re.fullmatch(TABLES, name_of(path))):
+    elif path.is_file() and (
+        _holds_pixels(path, is_named=True) or not re.fullmatch(TABLES, name_of(path))
+    ):
         return []
     else:
         entries = []

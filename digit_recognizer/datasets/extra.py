@@ -15,6 +15,7 @@ from ..core.task import Task, digest
 from .forms import class_positions, key_of
 from .group_column import group_cells
 from .grouping import STRAY_NEAR, STRAY_SAME, copies_with, is_blank, overlap_of
+from .labels import some_of
 from .loading import training_rows
 from .submissions import Answers
 from .tables import ImageRows
@@ -70,11 +71,11 @@ def _labels(task: Task, rows: ImageRows, source: str) -> np.ndarray:
             raise UserError(f"--extra {source}: it has none of the tags. Spell them alike.")
         return found
     positions = class_positions(found, task.classes)
-    unknown = ", ".join(np.unique(found[positions < 0])[:6])
+    unknown = some_of(np.unique(found[positions < 0]).tolist())
     if positions.max() < 0:
         raise UserError(
             f"--extra {source}: its classes ({unknown}) are not the data's "
-            f"({', '.join(task.classes[:6])}). They are matched by name, so spell them alike."
+            f"({some_of(task.classes)}). They are matched by name, so spell them alike."
         )
     if unknown:
         count = np.sum(positions < 0)
@@ -90,7 +91,7 @@ def read_extra(data: Task | str | Path, task: Task) -> Extra:
     groups = copies_with(task, np.concatenate([task.test_images, thumbnails]))["groups"]
     own, test, extra = np.split(groups, np.cumsum([len(task.labels), len(task.test_ids)]))
     is_new = ~np.isin(test, own) & ~is_blank(task.test_images)
-    same = np.isin(keys_of(task.test_images), keys_of(thumbnails))[is_new].sum()
+    same = np.isin(keys_of(task.test_images), keys := keys_of(thumbnails))[is_new].sum()
     near, most = np.isin(test[is_new], extra).sum(), min(len(test), len(extra))
     if same > max(2, STRAY_SAME * most) or near > max(2, STRAY_NEAR * most):
         raise UserError(
@@ -100,8 +101,11 @@ def read_extra(data: Task | str | Path, task: Task) -> Extra:
         )
     if (is_test := np.isin(extra, test[is_new])).any():
         note(f"--extra {source}: {is_test.sum():,} rows look like test images, and are left out.")
+    # They would only lengthen the training, and that gain would be credited to the data.
+    if (is_known := np.isin(keys, task.train_keys)).any():
+        note(f"--extra {source}: {is_known.sum():,} rows are training rows, and are left out.")
     found = Extra(images, labels, np.hstack([own, extra]), group_cells(rows, task.group_by))
-    return found.some(~is_test & (task.has_tags or labels >= 0))
+    return found.some(~is_test & ~is_known & (task.has_tags or labels >= 0))
 
 
 def without_test_rows(task: Task) -> tuple[Task, Extra | None]:

@@ -18,7 +18,7 @@ from ..stats.metrics import Metric, metric_named
 from .columns import plain_name
 from .submissions import Answers
 from .targets import ones, positive_class, shared_start, tag_marks
-from .text import is_number, value_of
+from .text import canonical, is_number, value_of
 
 
 def columns_of(answers: Answers, classes: Sequence[str]) -> np.ndarray:
@@ -26,7 +26,7 @@ def columns_of(answers: Answers, classes: Sequence[str]) -> np.ndarray:
     names = answers.label_names
     start = shared_start(names)
     starts = sorted({0, len(start), len(re.sub(r"[^\W_]*$", "", start))})
-    for spell in (str, plain_name):
+    for spell in (str, canonical, plain_name):
         for skipped in starts:
             place = {spell(name[skipped:]): column for column, name in enumerate(names)}
             if len(place) == len(names) and all(spell(name) in place for name in classes):

@@ -11,7 +11,7 @@ from ..core.errors import UserError
 from ..core.task import Task
 from .columns import ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
 from .forms import class_positions, numbers_in, probabilities_in
-from .labels import one_spelling
+from .labels import one_spelling, some_of
 from .submissions import Answers, header_row
 from .targets import tag_marks
 from .text import text_table
@@ -39,7 +39,7 @@ class IdTable:
         with text_table(file) as table:
             top = header_row(table.head)
             if top is None and table.width > 2:
-                raise UserError(f"{file}: it has no header. Name its columns: id, and the rest.")
+                raise UserError(f"{file}: no column is named id. Add one, below a header row.")
             if top == len(table.head) - 1:
                 raise UserError(f"{file}: a header but no rows, so there is nothing to take.")
             names = ["id", "label"] if top is None else table.head[top]
@@ -69,6 +69,15 @@ class IdTable:
         """For each of its lines, the position of its id."""
         if plain_name(self.id_name) == "row":
             ids = np.arange(1, len(ids) + 1).astype(str)
+        are_counted = np.array_equal(ids, np.arange(1, len(ids) + 1).astype(str))
+        if are_counted and is_named(ROW_NUMBER_NAMES, self.id_name):  # pandas' index
+            if {*self.ids.tolist()} == {*map(str, range(len(ids)))} and len(self.ids) == len(ids):
+                return self.ids.astype(int)
+            if len(self.ids) != len(ids):
+                raise UserError(
+                    f"{self.file}: its rows' numbers have no name, so they may count from 0, as "
+                    "pandas' do. Count them from 1, and name that column id."
+                )
         rows = np.full(len(self.ids), -1)
         for spell in _SPELLINGS:
             row_of = {spell(name): row for row, name in enumerate(ids.tolist())}
@@ -77,7 +86,8 @@ class IdTable:
                 rows = max(rows, found, key=lambda matched: np.sum(matched >= 0))
         theirs = f"the {len(ids):,} {what} rows, whose ids run from {ids[0]} to {ids[-1]}"
         for line in np.flatnonzero(rows < 0)[:1]:
-            raise self.refuse(line, f"the id {str(self.ids[line])!r} is none of {theirs}.")
+            hint = " If yours count from 0, add 1." * bool(are_counted and self.ids[line] == "0")
+            raise self.refuse(line, f"the id {str(self.ids[line])!r} is none of {theirs}.{hint}")
         for line in np.setdiff1d(np.arange(len(rows)), np.unique(rows, return_index=True)[1])[:1]:
             raise self.refuse(line, f"the id {self.ids[line]} again. Give each row once.")
         if all_of_them and len(lacking := np.delete(ids, rows)):
@@ -96,8 +106,9 @@ class IdTable:
             return tag_marks(cells, [name.replace(" ", "_") for name in task.classes])
         found = class_positions(cells, task.classes)
         for line in np.flatnonzero(found < 0)[:1]:
-            listed = ", ".join(task.classes[:12]) + ", …" * (len(task.classes) > 12)
-            raise self.refuse(line, f"{str(cells[line])!r} is none of the classes ({listed}).")
+            raise self.refuse(
+                line, f"{str(cells[line])!r} is none of the classes ({some_of(task.classes)})."
+            )
         return found
 
     def probabilities(self, task: Task) -> np.ndarray:

@@ -15,6 +15,10 @@ GAP = re.compile(r"nan|<?na>?|n/a|null|[+-]?inf(inity)?|#[a-z].*", re.I)
 _DOUBT = re.compile(r"none|missing|unknown|unsure|unclear|illegible|tbd|todo|\?+|[-.ol]", re.I)
 
 
+def some_of(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join([*names[:most], *["…"] * (len(names) > most)])
+
+
 def one_spelling(cells: Iterable[str]) -> np.ndarray:
     """Writes 7.0 as 7 in a column of whole numbers. Beside 7.5 or 7f3, 7.0 and 7e3 stay."""
     cells = [cell.strip() for cell in cells]

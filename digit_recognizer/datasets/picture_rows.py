@@ -110,7 +110,8 @@ def _ids(files: list[Entry]) -> np.ndarray:
     return np.array(names if len(set(names)) == len(names) else list(map(str, files)), str)
 
 
-def _from_places(album: Album, finder: Finder, test: set[Entry]) -> _Listed:
+def _from_places(album: Album, finder: Finder, test: set[Entry], known: frozenset[str]) -> _Listed:
+    """Where classes are `known` already, one folder that is named after one will do."""
     roles = {picture: finder.role(picture)[0] for picture in album.pictures if picture not in test}
     counts = Counter(roles.values())
     files = [picture for picture, role in roles.items() if role in ("train", "val")]
@@ -120,6 +121,9 @@ def _from_places(album: Album, finder: Finder, test: set[Entry]) -> _Listed:
         labels = _folder_classes(files, None)
     elif any(name and roles[p] == "val" for name, p in zip(labels, files, strict=True)):
         note(f"{album.place}: the validation pictures train too, as the folds take their place.")
+    lone = max(labels, default="") or album.place.resolve().name
+    if len(set(labels)) == 1 and lone.casefold() in map(str.casefold, known):
+        return _Listed(files, _ids(files), np.full(len(files), lone))
     if len({n for n, p in zip(labels, files, strict=True) if n and roles[p] != "val"}) < 2:
         labels = _name_classes(files)
     if len(set(labels) - {""}) < 2:
@@ -233,7 +237,9 @@ def read_album(
     if train and (shared := set(train.files) & set(test.files)):
         train, test = _apart(source, train, test, shared)
     if train is None:
-        train = _from_places(album, finder, set(test.files))
+        train = _from_places(
+            album, finder, set(test.files), frozenset() if sample else expected.sample_labels
+        )
         for found in (_folder_classes(test.files, finder), _name_classes(test.files)):
             if (
                 test.labels is None

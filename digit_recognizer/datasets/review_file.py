@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..core.errors import UserError
 from .columns import plain_name
+from .labels import some_of
 from .text import canonical, is_number, spreadsheet_text, text_table
 
 COLUMNS = ("row", "answer", "second_answer", "group", "review")
@@ -66,9 +67,8 @@ def _class_of(cell: str, names: list[str], place: str) -> int | None:
     matches = [i for i, name in enumerate(names) if cell in (name, spreadsheet_text(name))]
     matches = matches or [i for i, name in enumerate(names) if _loosely(name) == _loosely(cell)]
     if len(matches) != 1:
-        listed = ", ".join(names[:12]) + ", …" * (len(names) > 12)
         raise UserError(
-            f"{place}: the answer {cell[:60]!r} is not one of the classes ({listed}). "
+            f"{place}: the answer {cell[:60]!r} is not one of the classes ({some_of(names)}). "
             f"Write one of them, or `{CANNOT_TELL}`, or leave the cell empty."
         )
     return matches[0]

@@ -229,7 +229,10 @@ def _first_row(rows: list[list[str]]) -> int:
         if len(filled) > 1 and mostly_numbers(filled):
             return first
         if width <= 8:
-            if len(filled) > 1 and len(cells) >= width:
+            has_index = (
+                len(cells) == width == 2 and not cells[0] and bool(below) and is_number(below[0])
+            )
+            if (len(filled) > 1 and len(cells) >= width) or has_index:  # pandas gives that no name
                 return first
         elif 2 * len(filled) > width:
             names_groups = len(set(cells)) < len(set(below)) and not mostly_numbers(below)

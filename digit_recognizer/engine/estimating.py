@@ -13,7 +13,7 @@ from ..learners.pretrained import backbones_in
 from .jobs import Pace
 from .trainer import Missing, Trainer
 
-WORKER_START = 4.0  # seconds, where it is not measured
+WORKER_START = 5.0  # seconds until its first step, where that is not measured
 
 
 @dataclass(frozen=True, repr=False)

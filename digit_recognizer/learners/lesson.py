@@ -94,8 +94,10 @@ class Lesson:
     def rehearse(self, shape: tuple[int, ...], labels: np.ndarray, classes: int) -> None:
         images = self.transformed(255 * torch.rand(len(labels), *shape))
         network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(shape[0], classes))
-        self.take(network, images, torch.from_numpy(labels))
-        build_optimizers(network, self.recipe, self.code.get(self.recipe.optimizer))
+        self.take(network, images, torch.from_numpy(labels))[1].backward()
+        if own := self.code.get(self.recipe.optimizer):
+            with blamed_on("optimizer", "take a step from the gradients alone, with no closure"):
+                build_optimizers(network, self.recipe, own)[0].step()
 
     def take(
         self, network: Callable[[Tensor], Tensor], inputs: Tensor, labels: Tensor

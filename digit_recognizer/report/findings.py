@@ -9,6 +9,7 @@ from ..core.plan import Plan
 from ..core.recipe import Recipe
 from ..core.task import Task
 from ..datasets.forms import metric_of, written_form
+from ..datasets.labels import some_of
 from ..datasets.targets import positive_class
 from ..learners.pretrained import backbones_in
 from ..stats import ALPHA
@@ -59,12 +60,11 @@ def describe_recipe(plan: Plan) -> str:
 
 @describe.register
 def _task(task: Task) -> str:
-    listed = ", ".join(task.classes[:12]) + (", …" if len(task.classes) > 12 else "")
     what = "pictures" if task.train_pictures else f"images of {'×'.join(map(str, task.shape))}"
     lines = [
         f"{task.source}: {len(task.labels):,} training and {len(task.test_images):,} test "
-        f"{what}, {len(task.classes)} {'tags' if task.has_tags else 'classes'} ({listed})"
-        + ("" if task.answers is None else ", with an answer key"),
+        f"{what}, {len(task.classes)} {'tags' if task.has_tags else 'classes'} "
+        f"({some_of(task.classes)})" + ("" if task.answers is None else ", with an answer key"),
         _metric_and_form(task),
         task.group_by
         and f"Rows with the same {task.group_by} stay in one fold; --group none turns that off.",
@@ -88,7 +88,7 @@ def _audit(audit: Audit) -> str:
 def _rows(task: Task, rows: Iterable[int], most: int = 5) -> str:
     """Pictures go by their ids."""
     names = [str(row + 1 if task.train_ids is None else task.train_ids[row]) for row in rows]
-    listed = ", ".join(names[:most] + ["…"] * (len(names) > most))
+    listed = some_of(names, most)
     return f"rows {listed}" if task.train_ids is None else listed
 
 

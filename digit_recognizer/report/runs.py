@@ -122,6 +122,8 @@ def _spent(spent: Spent) -> str:
     low, high = (value_in(metric, end, 2) for end in spent.interval)
     expect = f"Expect about {value_in(metric, spent.expected, 2)} on test rows like these"
     more = "The same command with a larger --budget goes on from here."
+    if spent.seconds < 0.9 * spent.budget:
+        more = "It ended early: what is left to try did not fit, or would add nothing."
     return "\n".join([*lines, table(rows), f"{expect} (95% interval {low} to {high}).", more])
 
 

@@ -8,6 +8,7 @@ from .groups import numbered, variance_of_sum
 from .metrics import Metric, metric_named
 
 LEAST_SHARE = 0.01  # a part with less is not worth predicting with
+WEAK = 1.5  # times the best part's error
 MOST_VALUES = 2_000_000  # of each part; more rows would not change so few weights
 
 
@@ -86,8 +87,12 @@ def _without_harmful(
         mixed = np.tensordot(own.astype(np.float32), parts, 1)
         return metric.sign * metric.score(targets, metric.fit(targets, mixed)(mixed)).mean()
 
-    for part in _minor(shares):
-        shares = max(shares, _without(shares, part), key=score)
+    # One that is unsure of everything can have a large share, and still little say.
+    errors = (metric.sign > 0) - np.array([score(alone) for alone in np.eye(len(parts))])
+    weak = np.flatnonzero(errors > WEAK * errors.min()).tolist()
+    for part in dict.fromkeys([*_minor(shares), *weak]):
+        if 0 < shares[part] < 0.999:
+            shares = max(shares, _without(shares, part), key=score)
     return shares
 
 

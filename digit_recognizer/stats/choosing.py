@@ -29,7 +29,10 @@ def optimism(chosen_by: np.ndarray, scores: np.ndarray, groups: np.ndarray | Non
     for _ in range(RESAMPLES // AT_ONCE):
         drawn = random.poisson(1, (AT_ONCE, len(gains)))
         left_out.append(((drawn == 0) @ gains)[np.arange(AT_ONCE), (drawn @ choice).argmax(1)])
-    return max(0.0, float(plain - np.mean(left_out) * np.e) / rows)  # 1 in e is left out
+    lead = max(0.0, np.mean(left_out) * np.e)  # over the average run; 1 group in e is left out
+    # Among equals that lead is itself noise, so it counts only as far as it stands out of it.
+    noise = np.square(gains).sum(0).mean() / 2
+    return max(0.0, float(plain - (lead and lead**3 / (lead**2 + noise))) / rows)
 
 
 def beaten(pairs: Sequence[tuple[int, int]], comparisons: Sequence[Comparison], runs: int) -> set:

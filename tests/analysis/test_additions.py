@@ -71,7 +71,7 @@ def test_extra_copies_of_training_rows_leave_random_labels_at_chance(
 ):
     pixels, noisy, labels = random_labels
     write_competition("data", pixels, labels, test_rows=0)
-    write_rows("more.csv", np.vstack([pixels[:75], noisy[75:]]), labels)
+    write_rows("more.csv", np.vstack([pixels, noisy]), np.tile(labels, 2))
     if is_naive:
         monkeypatch.setattr(additions, "_apart", use_everywhere)
     run = memorise(extra="more.csv")
@@ -267,6 +267,7 @@ def test_corrections_as_people_save_them(text):
         ("id,label\n3,{old}\n", "changes no label"),
         ("row,label,corrected\n3,{other},{new}\n", "made for other data"),
         ("row,label,corrected\n", "no rows"),
+        (",label\n3,{new}\n", "may count from 0"),
     ],
 )
 def test_corrections_that_cannot_be_right(text, cause):
@@ -331,3 +332,20 @@ def test_more_seeds_are_not_credited_to_an_addition(trained, monkeypatch):
     (comparison,) = result.json["comparisons"]
     assert (comparison["a"], comparison["fixed"], comparison["broken"]) == ("tiny", 0, 0)
     assert "so none is added" in result.stderr
+
+
+@pytest.mark.parametrize(("given", "rows"), [("more", 12), ("more/7", 12), ("more/a_test.csv", 5)])
+def test_extra_data_is_what_was_named(given, rows):
+    write_competition("data")
+    for row in range(12):
+        put(f"more/7/{row}.png", photo(row))
+    if given.endswith("csv"):
+        write_rows(given, digits_from(400, 405)[0], [7] * 5)
+    (more,) = prepared(extra=given).additions.more
+    assert more.labels[0].tolist() == [7] * rows
+
+
+def test_extra_data_with_nothing_new_changes_nothing(trained):
+    result = digits(*CV, "--extra", "data/train.csv", "--json")
+    assert "300 rows are training rows" in result.stderr
+    np.testing.assert_array_equal(dr.open_run().oof, dr.open_run("tiny").oof)

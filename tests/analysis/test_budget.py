@@ -92,6 +92,9 @@ def test_it_resumes_and_goes_on_under_a_larger_budget(clock):
     assert 76 <= clock.now <= 80 + 16  # the member that was cut off, and what was not yet noted
     ended = clock.now
     assert np.array_equal(spend(clock, 80).best.oof, first.best.oof) and clock.now == ended
+    assert (
+        spend(clock, 10, lambda run: setattr(clock, "now", clock.now + 9)).seconds == first.seconds
+    )
     longer = spend(clock, 130)
     assert 0.95 * 130 <= longer.seconds <= 130 and longer.best.name == first.best.name
     assert all(file.stat().st_mtime_ns == written for file, written in kept.items())
@@ -179,3 +182,10 @@ def test_its_blend_outlives_its_steps_and_no_other_budget_replaces_it(clock):
     assert clock.now == ended
     with pytest.raises(dr.UserError, match="another run"):
         spend(clock, 20, settings=[("rotate", 1)], run="final")
+
+
+def test_a_short_budget_goes_into_epochs_before_seeds(clock, monkeypatch):
+    for name in ("quick", "standard"):
+        monkeypatch.setitem(RECIPES, name, RECIPES[name].changed({"epochs": 40}))
+    plan = spend(clock, 45).best.parts[-1].plan
+    assert (plan.recipe.epochs, plan.seeds) == (11, 1)

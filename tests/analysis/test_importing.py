@@ -188,3 +188,13 @@ def test_removing_and_renaming_harm_no_blend(trained):
     assert "has been removed" in refusal("evaluate-cv")
     assert [own.name for own in dr.runs().runs] == ["both"] and Path("data/train.csv").exists()
     assert dr.write_submission("both").path.read_bytes() == before
+
+
+def test_a_frame_saved_with_its_index_and_weights_from_numpy():
+    write_competition("data")
+    oof = sure_of(real_digits()[1][:300], 0.9, 1)
+    pd.DataFrame(oof, columns=np.arange(10.0)).iloc[::-1].to_csv("frame.csv")
+    run = dr.import_run("frame.csv", run="frame", folds=3)
+    np.testing.assert_allclose(run.oof, oof, atol=1e-6)
+    blend = dr.blend(run, imported("other", 0.8), weights=np.array([1.0, 3.0]))
+    assert blend.shares[-1].tolist() == [0.25, 0.75]

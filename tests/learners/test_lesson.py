@@ -208,6 +208,7 @@ def test_a_backbone_that_is_tuned_takes_them_too(backbone):
         ({"augment": v2.MixUp(num_classes=10)}, "--set mixup"),
         ({"optimizer": lambda parameters: None}, "gave a NoneType"),
         ({"optimizer": torch.optim.SGD(nn.Linear(1, 1).parameters())}, "got a SGD"),
+        ({"optimizer": torch.optim.LBFGS}, "no closure"),
         ({"loss": "focal"}, "give a file and a name"),
     ],
 )

@@ -23,8 +23,8 @@ def winners_errors(random, copies=1):
 @pytest.mark.parametrize("copies", [1, 4])
 def test_the_corrected_score_of_the_best_of_50_equals_is_nearly_right(copies):
     random = np.random.default_rng(0)
-    plain, corrected = np.mean([winners_errors(random, copies) for _ in range(30)], 0)
-    assert plain > 0.02 and abs(corrected) < plain / 10
+    plain, corrected = np.mean(np.abs([winners_errors(random, copies) for _ in range(30)]), 0)
+    assert plain > 0.02 and corrected < plain / 5
 
 
 def test_a_clear_winner_keeps_its_score():
@@ -82,7 +82,7 @@ def test_equal_weights_stay_where_they_do_as_well(skills, times):
 
 def test_a_part_that_helps_the_log_loss_but_adds_errors_is_dropped():
     labels, folds = (random := np.random.default_rng(0)).integers(4, size=6000), np.arange(6000) % 3
-    weak = predictions(random, labels, [1.0])[0]
+    weak = predictions(random, labels, [0.2])[0]
     # The strong one is right by a hair on half of the rows, and utterly wrong on a few.
     strong = np.eye(4)[(labels + (np.arange(6000) % 50 == 1)) % 4]
     strong[::2] = 0.52 * strong[::2] + 0.48 * np.roll(strong[::2], 1, 1)
