@@ -50,7 +50,7 @@ class Side:
 
     @property
     def seconds(self) -> float | None:
-        return self.run.seconds if self.run else None
+        return self.run.seconds if self.run and not self.run.plan.added.is_import else None
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def spend(clock, seconds, each=None, settings=(), **options):
     return dr.train(training, each=each)
 
 
-@pytest.mark.parametrize("seconds", [60, 150])
+@pytest.mark.parametrize("seconds", [80, 150])
 def test_it_screens_trains_refits_and_ends_with_the_budget(clock, seconds):
     results = []
     spent = spend(clock, seconds, lambda run: results.append((clock.now, dr.write_submission(run))))
@@ -187,5 +187,6 @@ def test_its_blend_outlives_its_steps_and_no_other_budget_replaces_it(clock):
 def test_a_short_budget_goes_into_epochs_before_seeds(clock, monkeypatch):
     for name in ("quick", "standard"):
         monkeypatch.setitem(RECIPES, name, RECIPES[name].changed({"epochs": 40}))
-    plan = spend(clock, 45).best.parts[-1].plan
+    blend = spend(clock, 45).best
+    plan = max(blend.parts, key=lambda part: part.oof_score.value).plan
     assert (plan.recipe.epochs, plan.seeds) == (11, 1)

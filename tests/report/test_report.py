@@ -51,7 +51,7 @@ def test_a_perfect_run_of_one_seed_has_a_report():
 
 def test_a_blend_reports_how_each_part_was_trained():
     parts = [staged_run("first"), staged_run("second", errors=3, seeds=1)]
-    text = page_text(blend(parts))
+    text = page_text(blend(parts, asked="equal"))
     assert "A blend of first, second" in text and "each of 6 models" in text
     assert all(part.command in text for part in parts) and "digits blend first second" in text
 
