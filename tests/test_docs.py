@@ -6,10 +6,11 @@ from dataclasses import fields
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 from nbclient import NotebookClient
-from support import ROOT, TINY_SETTINGS, digits, write_competition
+from support import ROOT, TINY_SETTINGS, digits, real_digits, write_competition, write_csv
 
 from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.core.recipe import Recipe
@@ -39,6 +40,23 @@ def test_comparison_examples(shrunken):
     for line in lines:
         digits(*shlex.split(line)[1:])
     assert len(pd.read_csv("submission_cv.csv")) == 60
+
+
+def test_the_second_day(shrunken):
+    pixels, labels = real_digits()
+    write_csv(
+        "optdigits.csv", ["label", *(f"p{i}" for i in range(784))], np.c_[labels, pixels][400:450]
+    )
+    write_csv("corrections.csv", ["id", "label"], [(1, (labels[0] + 1) % 10)])
+    for name, rows in (("oof", 300), ("test", 60)):
+        table = pd.DataFrame(
+            np.random.default_rng(0).dirichlet(np.ones(10), rows), range(1, rows + 1)
+        )
+        table.to_csv(f"knn_{name}.csv", index_label="id")
+    for line in "".join(blocks(ROOT / "docs/day-two.md", "sh")).splitlines():
+        digits(*shlex.split(line)[1:])
+    left = {run["run"] for run in digits("runs", "--json").json}
+    assert left == {"first", "extra", "pseudo", "relabelled", "final"}
 
 
 def test_links_lead_somewhere():
