@@ -11,6 +11,7 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.files import write_json
 from ..core.plan import Added
+from ..core.progress import note
 from ..core.recipe import Recipe
 from ..core.task import digest
 from ..stats.blending import beats_equal, fitted_shares
@@ -59,7 +60,8 @@ def _weights(parts: Sequence[Run], judge: Run, asked: Weights) -> dict | None:
     if kind == "equal":
         return None
     if not all(np.array_equal(part.folds, judge.folds) for part in parts):
-        return None  # a row's weights would be fitted on folds that some part does not have
+        note("The weights are equal: fitting them needs runs whose folds agree in every row.")
+        return None
     rows = judge.labels, np.array([part.oof for part in parts])
     shares = fitted_shares(judge.metric, *rows, judge.folds)
     if kind or beats_equal(judge.metric, *rows, shares, judge.folds, judge.split.groups):

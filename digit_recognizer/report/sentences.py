@@ -110,7 +110,7 @@ def describe_additions(run: Run) -> list[str]:
     if run.has_refits:
         lines.append(
             "Its submission includes refits on all rows. No rows are left to score those, so the "
-            "score below is that of its cross-validation."
+            "score is that of its cross-validation."
         )
     return lines + describe_imports(run, "It")
 

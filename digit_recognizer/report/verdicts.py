@@ -99,7 +99,9 @@ def _labels(suspects: int, review: Review | None) -> Verdict:
 
 
 def verdicts(evaluation: Evaluation, review: Review | None) -> list[Verdict]:
-    found = [*map(_tta, filter(None, [evaluation.tta])), _ensemble(evaluation.against_seeds)]
+    run, found = evaluation.run, [_tta(evaluation.tta)] if evaluation.tta else []
+    if evaluation.against_seeds or not (run.is_blended_by_hand or run.plan.added.is_import):
+        found.append(_ensemble(evaluation.against_seeds))
     if evaluation.by_tag:
         return found
     return [*found, _confidence(evaluation), _labels(evaluation.accuracy.errors, review)]
