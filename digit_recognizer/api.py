@@ -13,7 +13,7 @@ from .analysis import audit, blending, comparison, evaluation, importing
 from .analysis.audit import Audit, Preview
 from .analysis.blending import Weights
 from .analysis.catalogue import Catalogue, catalogue
-from .analysis.comparison import Judgement, Trained
+from .analysis.comparison import Judgement
 from .analysis.evaluation import Evaluation, tta_choice
 from .analysis.forecast import Spent
 from .analysis.inventory import Inventory, Tidied, inventory
@@ -23,6 +23,7 @@ from .analysis.review import judge_review, write_corrections
 from .analysis.spending import Spender
 from .analysis.submitting import Submission, Submitter, Written
 from .analysis.suspects import write_suspects
+from .analysis.training import Trained, train_and_judge
 from .core import Result
 from .core.arguments import checked
 from .core.budget import Budget
@@ -183,7 +184,7 @@ def train(
     """Trains or resumes it. Under a budget, `each` is called with every result on the way."""
     if training.budget:
         return Spender(training, training.budget, each or (lambda run: None)).spend(margin)
-    return comparison.train_and_judge(training, margin)
+    return train_and_judge(training, margin)
 
 
 @checked

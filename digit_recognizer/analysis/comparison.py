@@ -12,7 +12,6 @@ import numpy as np
 from ..core import Result
 from ..core.errors import UserError
 from ..core.pictures import Images
-from ..core.progress import note
 from ..core.task import Task, label_names
 from ..datasets.forms import check_metric, decisions_of, form_of, key_of, positions
 from ..datasets.grouping import overlap_of
@@ -20,9 +19,7 @@ from ..datasets.labels import in_order
 from ..datasets.loading import load
 from ..datasets.submissions import Answers, read_answers
 from ..datasets.targets import tags_in, targets_of
-from ..engine.additions import Additions
 from ..engine.inference import Predictor
-from ..engine.trainer import Trainer
 from ..stats.choosing import beaten, optimism
 from ..stats.decisions import likeliest_of
 from ..stats.metrics import Metric, Scored, metric_named
@@ -30,8 +27,7 @@ from ..stats.paired import Comparison, holm
 from ..stats.recipes import compare_scores
 from ..stats.scores import accuracy
 from ..store.run import Run
-from ..store.workspace import Named, all_runs, last_run, open_run, remember
-from .blending import weighed
+from ..store.workspace import Named, all_runs, last_run, open_run
 from .pairing import paired_runs, shared_rows, why_unpaired
 from .submitting import Submitter
 
@@ -110,17 +106,6 @@ class Judgement(Result):
     winner: Winner | None = None  # of a ranking or a sweep
 
 
-@dataclass(frozen=True, repr=False)
-class Trained(Result):
-    """What one training command gave: a run, or a sweep's runs and their comparison."""
-
-    best: Run
-    runs: list[Run]
-    diverged: list[str]
-    judgement: Judgement | None
-    against_plain: Judgement | None = None  # of the best, if it has --extra, --pseudo or --relabel
-
-
 def _spread_over(classes: Sequence[str], run: Run, values: np.ndarray) -> np.ndarray:
     """A run's column for each of its classes, among those of all the runs."""
     if classes == run.classes:
@@ -182,7 +167,7 @@ def _best_first(sides: list[Side], metric: Metric) -> tuple[list[Side], bool]:
     ], by_members
 
 
-def _winner(sides: list[Side], rows: Rows) -> Winner:
+def winner_of(sides: list[Side], rows: Rows) -> Winner:
     sides, by_members = _best_first(sides, rows.metric)
     scores = rows.metric.sign * np.array([side.by_row for side in sides], float)
     members = [rows.metric.sign * s.by_seed.mean(0) for s in sides if s.by_seed is not None]
@@ -317,38 +302,6 @@ def judge_against(
     return Judgement(sides, pairs, _judge(pairs, rows, margin), rows)
 
 
-def _without_additions(trainer: Trainer, run: Run) -> list[Run]:
-    """The same run without them, trained if there is none; and the teacher, if it is another."""
-    additions, task = trainer.additions.plain or Additions(), replace(trainer.task, corrected=None)
-    plan = run.plan.changed(added=additions.added, refit=0)
-    if not (plain := trainer.placer.finished(plan)):
-        note("Now the same run without the additions, to judge them against.")
-        own = replace(trainer, task=task, plans=[plan], name=None, additions=additions)
-        plain = weighed(replace(own, is_a_step=True).train()[0])
-    teacher = trainer.additions.teacher
-    is_other = teacher and teacher.folder.resolve() != plain.folder.resolve()
-    return [plain, teacher] if teacher and is_other else [plain]
-
-
-def train_and_judge(trainer: Trainer, margin: float | None) -> Trained:
-    """Later stages then take the best of a sweep."""
-    trained = list(map(weighed, trainer.train()))
-    runs = [run for run in trained if not run.missing()]
-    best, judgement, against_plain = runs[0], None, None
-    if len(runs) > 1:
-        judgement = compare(runs, margin)
-        judgement = replace(judgement, winner=(winner := _winner(judgement.sides, judgement.rows)))
-        best = winner.side.run or best
-    if len(trained) > 1:
-        remember(best, "the best of the last sweep")
-    if best.plan.added.flags:
-        others = _without_additions(trainer, best)
-        seeds = {best.plan.seeds, others[0].plan.seeds}  # a larger ensemble would win by its size
-        against_plain = judge_against(best, others, margin, min(seeds) if len(seeds) > 1 else None)
-    diverged = [run.name for run in trained if run not in runs]
-    return Trained(best, runs, diverged, judgement, against_plain)
-
-
 def rank(margin: float | None, metric: str | None = None) -> Judgement:
     """All finished runs that pair with the last cross-validation, the best first."""
     runs = all_runs()
@@ -389,5 +342,5 @@ def rank(margin: float | None, metric: str | None = None) -> Judgement:
             not (i in losers or _is_outclassed(side, sides[0], rows))
             for i, side in enumerate(sides)
         ],
-        winner=_winner(sides, rows) if shown else None,
+        winner=winner_of(sides, rows) if shown else None,
     )

@@ -13,7 +13,7 @@ from ..core.split import Split, span
 from ..core.task import Task, digest
 from ..datasets.extra import without_test_rows
 from ..datasets.forms import class_positions
-from ..datasets.id_tables import TRUTH, IdTable
+from ..datasets.id_tables import FOLD, TRUTH, IdTable
 from ..datasets.labels import one_spelling
 from ..datasets.text import csv_bytes
 from ..engine.placing import Placer
@@ -43,7 +43,7 @@ def _require_predictions(table: IdTable, given: np.ndarray, labels: np.ndarray, 
 def _checks(table: IdTable, rows: np.ndarray, split: Split) -> dict[str, int]:
     """What its own column of folds shows, if it has one."""
     found = {}
-    if fold := table.column("k?fold(id)?"):
+    if fold := table.column(FOLD):
         theirs = np.unique(table.columns[fold], return_inverse=True)[1][rows.argsort()]
         lowest, highest = span(theirs, split.folds)
         found["in other folds"] = int(np.sum((lowest != highest)[theirs]))
@@ -53,7 +53,7 @@ def _checks(table: IdTable, rows: np.ndarray, split: Split) -> dict[str, int]:
 
 def _fold_counts(table: IdTable) -> list[int]:
     """The file's own, in case those folds are ours; and then that of the runs it will meet."""
-    fold = table.column("k?fold(id)?")
+    fold = table.column(FOLD)
     own = len(set(table.columns[fold].tolist())) if fold else 0
     last = [run.plan.folds for run in all_runs() if run.name == last_run("cv")[0]]
     return [own] * (2 <= own <= 20) + (last or [Plan.folds])

@@ -13,6 +13,7 @@ from ..core.plan import Plan
 from ..datasets.forms import metric_of
 from ..engine.trainer import Trainer
 from ..stats.choosing import beaten, optimism
+from ..stats.groups import numbered
 from ..stats.recipes import compare_scores
 
 
@@ -31,7 +32,10 @@ class Race:
         self.found: dict[str, np.ndarray] = {}
         with contextlib.suppress(*UNREADABLE):
             self.found = read_arrays(path)
-        self.entered = [name[2:] for name in self.found if name.startswith("0:")]
+
+    @property
+    def entered(self) -> list[str]:
+        return [name[2:] for name in self.found if name.startswith("0:")]
 
     def _rows(self, folds: int) -> np.ndarray:
         split = self.trainer.placer.split
@@ -41,7 +45,7 @@ class Race:
         """Candidates × rows, and the rows' groups. Each half is decided by the other's rule."""
         rows = self._rows(folds)
         labels, groups = self.trainer.task.labels[rows], self.trainer.placer.split.groups[rows]
-        halves = np.unique(groups, return_inverse=True)[1] % 2
+        halves = numbered(groups, len(rows)) % 2
         given = (np.vstack([self.found[f"{f}:{name}"] for f in range(folds)]) for name in names)
         return np.array([self.metric.by_row(labels, own, halves) for own in given]), groups
 
@@ -63,7 +67,6 @@ class Race:
     def run_fold(self, plans: Mapping[str, Plan], fold: int) -> None:
         predicted = replace(self.trainer, plans=[*plans.values()]).screen(fold)
         self.found |= {f"{fold}:{name}": predicted[plan] for name, plan in plans.items()}
-        self.entered = self.entered or list(plans)
         write_arrays(self.path, self.found)
 
     def results(self) -> tuple[list[Screened], int, float]:

@@ -80,10 +80,10 @@ class Submitter:
             self._predicted[tta] = self.predictor.test_probabilities(self.task, tta=tta)
         return self._predicted[tta]
 
-    def _decided(self, tta: bool) -> np.ndarray:
+    def _decided(self, tta: bool, given: np.ndarray) -> np.ndarray:
         """By the metric's rule, fitted on the held-out rows."""
         run = self.predictor.run
-        return run.metric.fit(*held_out(run, tta=tta))(self._probabilities(tta))
+        return run.metric.fit(*held_out(run, tta=tta))(given)
 
     def answers(self, tta: bool, *, in_full: bool = False) -> Answers:
         """`in_full`, they have the form that the metric needs, whatever the sample's."""
@@ -91,17 +91,16 @@ class Submitter:
         run = self.predictor.run
         if in_full:
             task = replace(task, form="", header=DEFAULT_HEADER)
+        given = self._probabilities(tta)
         calibrate = partial(calibrated, *held_out(run, tta=tta))
-        return answers_of(
-            task, run.metric, self._decided(tta), lambda: calibrate()(self._probabilities(tta))
-        )
+        return answers_of(task, run.metric, self._decided(tta, given), lambda: calibrate()(given))
 
     def _by_row(
         self, key: np.ndarray, tta: bool, given: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The key as the metric takes it, and the rows' scores for these probabilities."""
         run, labels = self.predictor.run, key
-        decided = run.metric.fit(*held_out(run, tta=tta))(given)
+        decided = self._decided(tta, given)
         if key.ndim == 1:  # a label that training never saw is a class that is never given
             key = positions(key, run.classes, len(run.classes))
             if run.metric.takes_probabilities and key.max() == len(run.classes):

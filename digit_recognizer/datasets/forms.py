@@ -71,13 +71,13 @@ def form_of(sample: Answers | None, classes: Sequence[str], are_tags: bool) -> t
     if (
         len(guesses) > 1
         and first not in classes
-        and np.isin(guesses, _one_word(classes)).mean() >= 0.5
+        and np.isin(guesses, one_word(classes)).mean() >= 0.5
     ):
         return "top", f"map@{len(guesses)}"
     return "label", "accuracy"
 
 
-def _one_word(classes: Sequence[str]) -> list[str]:
+def one_word(classes: Sequence[str]) -> list[str]:
     return [name.replace(" ", "_") for name in classes]
 
 
@@ -138,11 +138,11 @@ def answers_of(
         values[:, columns] = decided if is_marked else calibrated()
         cells = np.char.mod("%.9g", values)
     elif form == "top":
-        cells = np.array([" ".join(row) for row in np.array(_one_word(classes))[decided]])
+        cells = np.array([" ".join(row) for row in np.array(one_word(classes))[decided]])
     else:
         if metric.takes_probabilities:
             decided = likeliest_of(task.labels, decided)
-        names = _one_word(classes) if task.has_tags else "01" if form == "number" else classes
+        names = one_word(classes) if task.has_tags else "01" if form == "number" else classes
         cells = label_names(list(names), decided)
     return Answers("The submission", header, task.test_ids, cells)
 
@@ -167,7 +167,7 @@ def key_of(key: Answers, classes: Sequence[str], are_tags: bool) -> np.ndarray:
         marks = ones(key.labels)[:, columns_of(key, classes)]
         return marks if are_tags else np.array(classes)[marks.argmax(1)]
     if are_tags:
-        return tag_marks(key.labels, _one_word(classes))
+        return tag_marks(key.labels, one_word(classes))
     if len(classes) == 2 and _are_shares(key.labels, classes) and not {*classes} & {*key.labels}:
         return np.array(classes)[probabilities_in(key, classes).argmax(1)]
     return key.checked(classes).labels
@@ -191,9 +191,9 @@ def decisions_of(
             "Give another file, or another --metric."
         )
     if are_tags:
-        return tag_marks(labels, _one_word(classes))
+        return tag_marks(labels, one_word(classes))
     if metric.name.startswith("map@"):
-        place, count = {name: i for i, name in enumerate(_one_word(classes))}, int(metric.name[4:])
+        place, count = {name: i for i, name in enumerate(one_word(classes))}, int(metric.name[4:])
         guesses = ([*cell.split(), *[""] * count][:count] for cell in labels.tolist())
         return np.array([[place.get(guess, -1) for guess in row] for row in guesses])
     found = positions(answers.checked(classes).labels, classes, -1)
@@ -241,7 +241,7 @@ def check_submission(submission: Answers, task: Task, metric: Metric | None) -> 
         )
         if is_one:
             submission.checked(task.classes)
-        if unknown := sorted(found - set(task.classes if is_one else _one_word(task.classes))):
+        if unknown := sorted(found - set(task.classes if is_one else one_word(task.classes))):
             raise UserError(
                 f"{submission.file}: the label {unknown[0]!r} is none of the training file's. "
                 "Write class labels, not probabilities or positions."

@@ -10,14 +10,15 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.task import Task
 from .columns import ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
-from .forms import class_positions, numbers_in, probabilities_in
+from .forms import class_positions, numbers_in, one_word, probabilities_in
 from .labels import one_spelling, some_of
 from .submissions import Answers, header_row
 from .targets import tag_marks
 from .text import text_table
 
 TRUTH = "labels?|target|class|digit|category|y|y?true(label)?"
-_NO_SCORE = re.compile(f"{TRUTH}|k?fold(id)?|usage|row|pred(icted|iction)?(label|class)?")
+FOLD = "k?fold(id)?"
+_NO_SCORE = re.compile(f"{TRUTH}|{FOLD}|usage|row|pred(icted|iction)?(label|class)?")
 # As they are; as pandas saves numbers that had leading zeros; and without folder or ending.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
@@ -80,8 +81,10 @@ class IdTable:
                 )
         rows = np.full(len(self.ids), -1)
         for spell in _SPELLINGS:
+            if rows.min() >= 0:
+                break
             row_of = {spell(name): row for row, name in enumerate(ids.tolist())}
-            if len(row_of) == len(ids) and rows.min() < 0:
+            if len(row_of) == len(ids):
                 found = np.array([row_of.get(spell(name), -1) for name in self.ids.tolist()])
                 rows = max(rows, found, key=lambda matched: np.sum(matched >= 0))
         theirs = f"the {len(ids):,} {what} rows, whose ids run from {ids[0]} to {ids[-1]}"
@@ -99,11 +102,12 @@ class IdTable:
 
     def labels(self, column: str, task: Task) -> np.ndarray:
         cells = one_spelling(self.columns[column].tolist())
+        tags = set(one_word(task.classes))
         for line, cell in enumerate(cells.tolist() if task.has_tags else ()):
-            if unknown := set(cell.split()) - {name.replace(" ", "_") for name in task.classes}:
+            if unknown := set(cell.split()) - tags:
                 raise self.refuse(line, f"{min(unknown)!r} is none of the training rows' tags.")
         if task.has_tags:
-            return tag_marks(cells, [name.replace(" ", "_") for name in task.classes])
+            return tag_marks(cells, one_word(task.classes))
         found = class_positions(cells, task.classes)
         for line in np.flatnonzero(found < 0)[:1]:
             raise self.refuse(

@@ -1,6 +1,7 @@
 """A comparison of runs or files, in words and as JSON."""
 
-from ..analysis.comparison import Judgement, Trained
+from ..analysis.comparison import Judgement
+from ..analysis.training import Trained
 from ..core import describe
 from ..core.progress import duration
 from ..store.run import Run

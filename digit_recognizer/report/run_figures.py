@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..analysis.collapses import rate_cuts, run_collapses
-from ..analysis.comparison import Judgement, Trained
+from ..analysis.comparison import Judgement
 from ..analysis.evaluation import Evaluation, validation
 from ..analysis.suspects import probability_of
+from ..analysis.training import Trained
 from ..stats.decisions import likeliest_of
 from ..stats.metrics import metric_named
 from ..stats.paired import Comparison
