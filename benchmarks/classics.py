@@ -23,13 +23,14 @@ from digit_recognizer.core.files import write_json
 from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.core.plan import MemberId, Plan
 from digit_recognizer.core.progress import Advance
+from digit_recognizer.core.turns import to_the_end
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.engine.placing import Placer
 from digit_recognizer.engine.trainer import Trainer
 from digit_recognizer.engine.workers import run_tasks
 from digit_recognizer.learners.classifier import Classifier
 from digit_recognizer.learners.isolation import isolated
-from digit_recognizer.learners.loop import fit
+from digit_recognizer.learners.loop import training
 from digit_recognizer.report.sentences import describe_collapses
 from digit_recognizer.report.wording import comparison_cells
 from digit_recognizer.stats.accuracy import Accuracy
@@ -93,7 +94,8 @@ def peek(data: str, batch_size: int, seed: int, advance: Advance) -> None:
     with isolated(Plan(recipe, seed=seed).seed_of(MemberId(0, 0)), "cpu"):
         classifier = Classifier(recipe, mnist.shape, len(mnist.classes))
         classifier.adapt_to(mnist.train_images)
-        history, _ = fit(classifier, (mnist.train_images, mnist.labels), (mnist.test_images, key))
+        rows = (mnist.train_images, mnist.labels), (mnist.test_images, key)
+        history, _ = to_the_end(training(classifier, *rows))
     write_json(result, [round(len(key) * (1 - (e.validation_accuracy or 0))) for e in history])
 
 

@@ -49,10 +49,11 @@ def backbone(tmp_path_factory):
     return save_backbone(tmp_path_factory.mktemp("backbone"))
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request, monkeypatch):
-    if request.param == "cuda" and not torch.cuda.is_available():
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA card")
-    # Left to itself, cuDNN may sum in another order each time, and these tests compare bits.
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
     return request.param

@@ -3,6 +3,7 @@
 from support import TINY_SETTINGS, real_digits
 
 from digit_recognizer.core.named_recipes import RECIPES
+from digit_recognizer.core.turns import to_the_end
 from digit_recognizer.learners import loop
 from digit_recognizer.learners.classifier import Classifier
 from digit_recognizer.learners.isolation import isolated
@@ -24,4 +25,4 @@ def untrained(recipe, images):
 def fitted(recipe, train, watch=None):
     with isolated(0, "cpu"):
         classifier = untrained(recipe, train[0])
-        return classifier, *loop.fit(classifier, train, watch)
+        return classifier, *to_the_end(loop.training(classifier, train, watch))

@@ -11,3 +11,11 @@ class UserError(Exception):
 
 class DivergedError(UserError):
     """A training whose loss is no longer a number."""
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """On a GPU, where each library has its own words for it; also behind another error."""
+    if error is None:
+        return False
+    words = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
+    return any(word in str(error) for word in words) or is_out_of_memory(error.__context__)

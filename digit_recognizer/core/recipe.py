@@ -76,6 +76,7 @@ class Optimiser:
     label_smoothing: float = _number(0.05, 0, 0.9)
     class_weights: str = "none"
     loss: str = ""
+    precision: str = _choice("mixed", "full")
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,10 @@ class Recipe(Augmentation, Optimiser, Schedule, Backbone, Network):
     def averaged_epochs(self, epochs: int) -> int:
         """One epoch is no average, so any share above zero means at least two."""
         return min(epochs, max(2, round(self.average * epochs))) if self.average else 0
+
+    @property
+    def moves_momentum(self) -> bool:
+        return self.cycle_momentum and self.schedule == "onecycle"
 
     @property
     def needs_validation(self) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,7 +21,7 @@ from .layout import check_projected_size
 from .text import Line, TextTable, split, value_of
 
 VALUES_A_BLOCK = 200_000
-THREADS = 2  # pandas lets go of the interpreter as it parses
+THREADS = min(8, os.cpu_count() or 1)  # pandas lets go of the interpreter as it parses
 ROUNDING = 1e-3  # how far arithmetic may have pushed a pixel past either end of its range
 
 

@@ -24,6 +24,7 @@ from .workers import cores
 
 VERSION = 1  # of the features: those that an earlier one has left in the cache are not used
 BATCHES_A_SHARD = 32
+GPU_THREADS = 3  # while the card has the batch of one, the others decode theirs
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Encoder:
             from ..learners.isolation import isolated
 
             recipe, device = self.learner.recipe, self.learner.device
-            threads = (self.jobs or cores()) if device == "cpu" else 1
+            threads = (self.jobs or cores()) if device == "cpu" else GPU_THREADS
             title = f"Reading {total:,} pictures with {Path(name).name}"
             # Threads with a core each beat torch's own, and share one copy of the weights.
             with isolated(0, device), ThreadPoolExecutor(threads) as pool:

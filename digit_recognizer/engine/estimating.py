@@ -43,14 +43,15 @@ class Timer:
     def _trial(self, trainer: Trainer, missing: Missing, jobs: int) -> _Trial:
         recipe, began = missing.place.plan.recipe, time.perf_counter()
         if (key := replace(recipe, epochs=1, min_steps=0)) not in self._trials:
-            at_once = 1 if self.is_brief else jobs
+            in_workers = jobs > 1 and not trainer.device.startswith("cuda")
+            at_once = 1 if self.is_brief and (in_workers or recipe.is_frozen) else jobs
             encoding = trainer.inputs(missing.place.plan, trial=True)[2]
             job = replace(trainer.job(missing, trial=True), trial_seconds=1 if self.is_brief else 3)
             timed = trainer.runner(recipe)([(0, job.time)] * at_once, at_once, unwatched)
             paces = [pace for _, pace in timed]
             start_up = time.perf_counter() - began - max(pace.timed for pace in paces)
             if self.is_brief and not recipe.backbone:  # this process has paid for its imports now
-                start_up = 0.3 + WORKER_START * (jobs > 1)
+                start_up = 0.3 + WORKER_START * in_workers
             self._trials[key] = _Trial(paces, start_up, encoding)
         return self._trials[key]
 

@@ -148,6 +148,8 @@ class Predictor:
             for (run, m), known in plain.items()
         )
         jobs = choose_jobs(self.jobs, device, [*learners.values()], len(plain), work, len(images))
+        if device.startswith("cuda") and not all(run.plan.recipe.is_frozen for run in learners):
+            jobs = 1  # large batches fill a card by themselves
         with progress(f"Predicting{' with TTA' * tta}", work) as advance:
             if all(run.plan.recipe.is_frozen for run in learners):
                 yield from run_heads(tasks, jobs, advance, len(images))

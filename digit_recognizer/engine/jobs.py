@@ -1,8 +1,7 @@
 """One training. Its fields are all that it knows, so it can run in any process."""
 
-import contextlib
-import statistics
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +14,10 @@ from ..core.progress import Advance, unwatched
 from ..core.recipe import Recipe
 from ..core.split import TENTH, Split, deal
 from ..core.task import Task, strata_of
+from ..core.turns import Turns
 from ..learners import Rows, Weights
 from ..learners.learner import Learner
+from .workers import run_jobs
 
 Outcome = tuple[Member, Weights] | DivergedError
 
@@ -83,12 +84,12 @@ class Job:
         held_out = images[share.held_out]
         return cls(learner, seed, train, watch if len(share.watch) else None, held_out, test)
 
-    def run(self, advance: Advance) -> Outcome:
+    def run(self, advance: Advance) -> Turns[Outcome]:
         """Divergence is returned, so that it does not stop the other runs of a sweep."""
         with self.learner.seeded(self.seed):
             start = time.perf_counter()
             try:
-                model, history, kept = self.learner.fit(
+                model, history, kept = yield from self.learner.fit(
                     self.train, self.watch, self.seed, lambda rows: advance(TRAINING_COST * rows)
                 )
             except DivergedError as error:
@@ -99,32 +100,31 @@ class Job:
         cost = time.perf_counter() - start, self.learner.device
         return Member(history, kept, *cost, oof, oof_tta, test), model.weights()
 
-    def time(self, advance: Advance) -> Pace:
+    def time(self, advance: Advance) -> Turns[Pace]:
         """Trains for a few seconds, exactly as `run` would, and throws the result away."""
-        ticks: list[float] = []
-
-        def tick(images: int) -> None:
-            ticks.append(time.perf_counter())
-            if len(ticks) > 5 and ticks[-1] - ticks[0] > self.trial_seconds:
-                raise TimeoutError
-
         if self.learner.recipe.is_frozen:  # it has no steps, and takes seconds
             start = time.perf_counter()
-            self.run(unwatched)
+            yield from self.run(unwatched)
             seconds = time.perf_counter() - start
             return Pace(seconds / len(self.train[1]), 0, seconds)
         few = 16 if self.learner.recipe.backbone else 256
+        counts, ticks = list[int](), [time.perf_counter()]
         with self.learner.seeded():
-            with contextlib.suppress(TimeoutError):
-                self.learner.fit(self.train, None, self.seed, tick)
+            with closing(self.learner.fit(self.train, None, self.seed, counts.append)) as turns:
+                for _ in turns:
+                    yield
+                    ticks.append(time.perf_counter())
+                    if len(ticks) > 6 and ticks[-1] - ticks[1] > self.trial_seconds:
+                        break
             model, sample = self.learner.restore(), self.train[0][: 16 * few]
-            model.predict(sample[:few])  # the first batches choose their kernels
+            # The first batches choose their kernels. On a GPU, the whole sample is only a few.
+            model.predict(sample[:few] if self.learner.device == "cpu" else sample)
             before = time.perf_counter()
             model.predict(sample)
             end = time.perf_counter()
-        steps = np.diff(ticks)[len(ticks) // 4 :].tolist() or [before - ticks[0]]
-        batch = min(self.learner.recipe.batch_size, len(self.train[1]))
-        return Pace(statistics.mean(steps) / batch, (end - before) / len(sample), end - ticks[0])
+        early = min(len(counts) - 1, len(counts) // 4 + 1)
+        trained = (ticks[-1] - ticks[early]) / sum(counts[early:])
+        return Pace(trained, (end - before) / len(sample), end - ticks[1])
 
 
 def run_on_a_node(
@@ -133,4 +133,6 @@ def run_on_a_node(
     """A cluster gets the data once, so each job's rows are cut out on its node."""
     # Ray's shared memory is read-only, which torch does not support.
     rows = task.train_images, labels
-    return Job.of(learner, seed, share, rows, task.test_images.copy()).run(unwatched)
+    job = Job.of(learner, seed, share, rows, task.test_images.copy())
+    ((_, outcome),) = run_jobs([(0, job.run)], 1, unwatched, learner.device)
+    return outcome

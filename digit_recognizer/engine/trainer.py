@@ -29,7 +29,7 @@ from .device import choose_device, describe_device
 from .encoding import Encoder
 from .jobs import TRAINING_COST, Job, Outcome, Share, run_on_a_node
 from .placing import Place, Placer
-from .workers import choose_jobs, run_heads, run_tasks
+from .workers import choose_jobs, run_jobs
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,8 @@ class Trainer:
         return self._encoded[key]
 
     def runner(self, recipe: Recipe) -> Callable:
-        return partial(run_heads, rows=self._rows) if recipe.is_frozen else run_tasks
+        device = "cpu" if recipe.engine == "numpy" else self.device
+        return partial(run_jobs, device=device, head_rows=self._rows if recipe.is_frozen else None)
 
     def _order(self, missing: Missing) -> tuple[Learner, int, Share, np.ndarray]:
         recipe, member = missing.recipe, missing.member

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 from itertools import islice
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
@@ -18,6 +19,7 @@ import psutil
 
 from ..core.errors import UserError
 from ..core.progress import Advance
+from ..core.turns import Turns, to_the_end
 from ..learners.learner import Learner
 
 Key = TypeVar("Key")
@@ -29,6 +31,8 @@ WORKER_BYTES = 700_000_000  # torch and a small network, before any data
 WORTH_A_WORKER = 200_000
 MOST_ROWS_SIDE_BY_SIDE = 20_000  # for heads; with more, memory allows one, which fills the cores
 TUNED_COST, TUNED_BYTES = 100, 800_000_000  # of a backbone, beside such a network
+# On one GPU: how many members at once keep it busy, and the bytes of each, before any data.
+LANES, TUNED_LANES = (10, 700_000_000), (3, 4_000_000_000)
 
 
 def _free_memory() -> int:
@@ -62,10 +66,39 @@ def choose_jobs(
         work, data_bytes = work * TUNED_COST, TUNED_BYTES // 4
     if requested is not None:
         return max(1, min(requested, tasks))
+    if device.startswith("cuda"):
+        from .lanes import cards_of, free_memory
+
+        most, needed = TUNED_LANES if any(own.recipe.tune for own in learners) else LANES
+        cards = cards_of(device)
+        fitting = min(map(free_memory, cards)) // (needed + data_bytes)
+        return max(1, min(tasks, len(cards) * max(1, min(most, fitting))))
     if device != "cpu" or work < WORTH_A_WORKER:
         return 1
     fitting = _free_memory() // (WORKER_BYTES + 4 * data_bytes)
     return max(1, min(tasks, cores(), fitting))
+
+
+def _to_the_end(task: Callable[[Advance], Turns[Result]], advance: Advance) -> Result:
+    return to_the_end(task(advance))
+
+
+def run_jobs(
+    tasks: Iterable[tuple[Key, Callable[[Advance], Turns[Result]]]],
+    jobs: int,
+    advance: Advance,
+    device: str,
+    head_rows: int | None = None,
+) -> Generator[tuple[Key, Result], None, None]:
+    """Trainings: in lanes on a GPU, and otherwise in workers or, if they are heads, in threads."""
+    if device.startswith("cuda") and head_rows is None:
+        from .lanes import lanes_on, run_in_lanes
+
+        return run_in_lanes(tasks, lanes_on(device, jobs), advance)
+    whole = ((key, partial(_to_the_end, task)) for key, task in tasks)
+    if head_rows is None:
+        return run_tasks(whole, jobs, advance)
+    return run_heads(whole, jobs, advance, head_rows)
 
 
 def run_tasks(

@@ -51,9 +51,10 @@ def _flipped(warps: Tensor, recipe: Augmentation, chosen: Tensor) -> Tensor:
 @cache
 def _pixel_centres(height: int, width: int, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
-        ys, xs = ((torch.arange(n, device=device) * 2 + 1) / n - 1 for n in (height, width))
+        ys, xs = ((torch.arange(n) * 2 + 1) / n - 1 for n in (height, width))
         y, x = torch.meshgrid(ys, xs, indexing="ij")
-        return torch.stack([x, y, torch.ones_like(x)]).flatten(1)
+        # Copied, and so complete before a member in another stream can read it.
+        return torch.stack([x, y, torch.ones_like(x)]).flatten(1).to(device)
 
 
 def resample(

@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from ..core.errors import UserError
 from ..core.pictures import Images, squares
+from .precision import half_type, mixed
 from .pretrained import source_of
+from .resizing import squares_on
 
 PIXELS_A_BATCH = 4 * 224 * 224  # on a CPU, batches that stay in the cache are the fastest
 
@@ -20,6 +22,12 @@ PIXELS_A_BATCH = 4 * 224 * 224  # on a CPU, batches that stay in the cache are t
 def has_fast_bfloat16(device: str) -> bool:
     """It halves the time on CPUs that have it, and multiplies it on the others."""
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _batches_as_one(device: str) -> int:
+    if not device.startswith("cuda"):
+        return 1 if device == "cpu" else 8
+    return min(32, torch.cuda.get_device_properties(device).total_memory // 10**9 or 1)
 
 
 class _Reached(Exception):
@@ -60,11 +68,14 @@ class Backbone(nn.Module):
         for module in self.model.modules() if self.is_half else ():
             if hasattr(module, "fused_attn"):
                 module.fused_attn = False  # the fused kernel takes twice as long on these CPUs
-        self.batch_size = max(1, PIXELS_A_BATCH // side**2) * (1 if device == "cpu" else 8)
+        self.batch_size = max(1, PIXELS_A_BATCH // side**2) * _batches_as_one(device)
         self.to(device).model.to(memory_format=torch.channels_last)
 
     def pixels(self, images: Images, *, mirror: bool = False) -> Tensor:
-        pixels = torch.from_numpy(squares(images, self.side)).to(self.mean.device)
+        if self.mean.is_cuda:
+            pixels = squares_on(self.mean.device, images, self.side)
+        else:
+            pixels = torch.from_numpy(squares(images, self.side)).to(self.mean.device)
         return (pixels.flip(3) if mirror else pixels).float()
 
     def standardised(self, pixels: Tensor) -> Tensor:
@@ -119,10 +130,14 @@ class Backbone(nn.Module):
     def encoded(self, images: Images, *, mirror: bool) -> dict[str, np.ndarray]:
         """`top` says what is shown. `detail`, from two thirds of the way up, tells textures."""
         inputs = self.standardised(self.pixels(images, mirror=mirror))
-        try:
-            found = self._features(inputs)
-        except _Reached as reached:
-            found = {"kept": reached.args[0]}
+        for half in dict.fromkeys([half_type(inputs.device), None]):
+            try:
+                with mixed(half):
+                    found = self._features(inputs)
+            except _Reached as reached:
+                found = {"kept": reached.args[0]}
+            if all(values.isfinite().all() for values in found.values()):  # fp16 ends at 65,504
+                break
         return {name: t.clamp(-65e3, 65e3).half().cpu().numpy() for name, t in found.items()}
 
     def _features(self, inputs: Tensor) -> dict[str, Tensor]:

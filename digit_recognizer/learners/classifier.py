@@ -1,5 +1,9 @@
 """A network together with how it sees images: bytes in, class probabilities out."""
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,7 +17,10 @@ from .augmentation import augment, resample, tta_warps
 from .lesson import Lesson
 from .networks import LayeredNetwork, build_network, initialise
 from .numpy_engine import NumpyEngine
+from .optimizers import Number
 from .own_model import OwnModel
+
+VALUES_A_GPU_BATCH = 2048 * 28 * 28
 
 
 def probabilities_of(logits: Tensor, are_tags: bool) -> Tensor:
@@ -38,6 +45,7 @@ class Classifier(nn.Module):
         self.recipe, self.classes, self.are_tags = recipe, classes, are_tags
         self.size = (recipe.size, recipe.size) if recipe.size else shape[1:]
         seen = (shape[0], *self.size)
+        self.values_an_image = max(math.prod(shape), math.prod(seen))
         self.network = model.build(seen, classes) if model else build_network(recipe, seen, classes)
         if model:
             initialise(self.network, recipe.init)
@@ -52,8 +60,8 @@ class Classifier(nn.Module):
     def on(self, device: str) -> "Classifier":
         if isinstance(self.network, NumpyEngine):
             return self
-        # Channels-last is faster on a CPU, but breaks the .view() that users' networks may call.
-        if device == "cpu" and isinstance(self.network, LayeredNetwork):
+        # Channels-last is faster, but breaks the .view() that users' networks may call.
+        if device != "mps" and isinstance(self.network, LayeredNetwork):
             self.layout = torch.channels_last
             self.network.to(memory_format=self.layout)
         return self.to(device)
@@ -72,8 +80,11 @@ class Classifier(nn.Module):
             least = min(0.1, 5 / self.recipe.steps_an_epoch(len(images)))
             for norm in self._batch_norms():
                 norm.momentum = max(self.recipe.bn_momentum, least)
-        average = images.mean(0)
-        squares = np.einsum("nchw,nchw->c", images, images, dtype=np.int64) / images[:, 0].size
+        # Sums of whole numbers, in pieces that cannot overflow: several times faster than floats.
+        pieces = np.array_split(images, len(images) // 256 + 1)
+        average: Any = sum(piece.sum(0, np.uint16).astype(int) for piece in pieces) / len(images)
+        squares = sum(np.square(p, dtype=np.uint16).sum(0, np.uint32).astype(int) for p in pieces)
+        squares = np.sum(squares, (1, 2)) / images[:, 0].size
         mean = average.mean((1, 2))
         self.mean[:, 0, 0] = torch.tensor(mean)
         self.deviation[:, 0, 0] = torch.tensor(np.sqrt(np.maximum(squares - mean**2, 1)))
@@ -119,16 +130,19 @@ class Classifier(nn.Module):
             deviation = deviation * self.deviation / 255
         return torch.div(seen - mean, deviation, out=inputs)
 
+    def prepared(self, images: Tensor, rows: Tensor, lesson: Lesson) -> Tensor:
+        """A random augmentation of these rows, as the network takes it."""
+        return self._standardised(self.augmented(lesson.transformed(images[rows])))
+
     def backpropagate(
-        self, images: Tensor, rows: Tensor, labels: Tensor, lesson: Lesson
+        self, inputs: Tensor, labels: Tensor, own_share: Number, lesson: Lesson
     ) -> tuple[Tensor, Tensor]:
-        """The logits and loss for a random augmentation of these rows. Leaves the gradients."""
-        inputs = self._standardised(self.augmented(lesson.transformed(images[rows])))
+        """The logits and the loss. Leaves the gradients."""
         if isinstance(self.network, NumpyEngine):
             return self.network.backpropagate(inputs, labels, self.recipe.label_smoothing)
-        logits, loss = lesson.take(self.network, inputs, labels)
-        loss.backward()
-        return logits.detach(), loss.detach()
+        found = lesson.take(self.network, inputs, labels, own_share)
+        lesson.unscale(self.network.parameters())
+        return found
 
     def _inputs(self, images: Tensor, warp: Tensor | None = None) -> Tensor:
         warp = (torch.eye(2, 3) if warp is None else warp).to(self.device)
@@ -152,27 +166,37 @@ class Classifier(nn.Module):
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.eval().momentum = momentum
 
-    def predict(
-        self, images: np.ndarray, warp: Tensor | None = None, on_batch: Advance = unwatched
+    def _predicted(
+        self, images: np.ndarray, warps: Sequence[Tensor | None], on_batch: Advance
     ) -> np.ndarray:
+        """Warps × rows × classes."""
         network = self.eval().network
         if isinstance(network, LayeredNetwork):
             network = network.for_inference()
         # On a CPU, batches that stay in the cache are the fastest.
-        batches = torch.from_numpy(images).split(128 if self.mean.is_cpu else 1024)
-        outputs = []
-        with torch.inference_mode():
-            for batch in batches if len(images) else ():
-                outputs.append(probabilities_of(network(self._inputs(batch, warp)), self.are_tags))
-                on_batch(len(batch))
-        return torch.cat(outputs or [torch.empty(0, self.classes)]).cpu().numpy()
+        size = 128 if self.mean.is_cpu else max(1, VALUES_A_GPU_BATCH // self.values_an_image)
+        moves = torch.stack([torch.eye(2, 3) if w is None else w for w in warps]).to(self.device)
+        found = torch.empty(len(moves), len(images), self.classes, device=self.device)
+        with torch.no_grad():
+            for start in range(0, len(images), size):
+                batch = self.on_device(images[start : start + size])
+                for place, warp in zip(found, moves, strict=True):
+                    logits = network(self._inputs(batch, warp))
+                    place[start : start + size] = probabilities_of(logits, self.are_tags)
+                on_batch(len(batch) * len(moves))
+        return found.cpu().numpy()
+
+    def predict(
+        self, images: np.ndarray, warp: Tensor | None = None, on_batch: Advance = unwatched
+    ) -> np.ndarray:
+        return self._predicted(images, [warp], on_batch)[0]
 
     def predict_with_tta(
         self, images: np.ndarray, plain: np.ndarray, on_batch: Advance = unwatched
     ) -> np.ndarray:
         """`plain` is predict(images), which the caller has already."""
-        warps = tta_warps(self.recipe, *images.shape[2:])
-        return np.mean([plain, *(self.predict(images, warp, on_batch) for warp in warps)], 0)
+        warps = list(tta_warps(self.recipe, *images.shape[2:]))
+        return np.mean([plain, *(self._predicted(images, warps, on_batch) if warps else ())], 0)
 
     def weights(self) -> Weights:
         return {name: t.cpu().numpy().copy(order="C") for name, t in self.state_dict().items()}

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -11,21 +11,46 @@ from threadpoolctl import threadpool_limits
 from ..core.memory import keep_freed_memory
 
 
+def generator_of(device: str | torch.device) -> torch.Generator:
+    """The one that torch draws from on this CUDA card."""
+    torch.cuda.init()
+    index = torch.device(device).index
+    return torch.cuda.default_generators[torch.cuda.current_device() if index is None else index]
+
+
+class RandomStates:
+    """Those of all global generators, as they are now."""
+
+    def __init__(self, device: str) -> None:
+        self.on_host = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        self.generator = generator_of(device) if device.startswith("cuda") else None
+        # Not a copy, but the state itself: a captured step goes on drawing from that one.
+        self.on_card = self.generator and self.generator.graphsafe_get_state()
+
+    def restore(self) -> None:
+        random.setstate(self.on_host[0])
+        np.random.set_state(self.on_host[1])
+        torch.set_rng_state(self.on_host[2])
+        if self.generator and self.on_card:
+            self.generator.graphsafe_set_state(self.on_card)
+
+
 @contextmanager
 def isolated(seed: int, device: str) -> Iterator[None]:
     """Seeds all generators and computes on one thread; then gives the caller's own state back.
 
     Threads change the order of sums, and so the result. Networks this small gain little from
-    them anyway: the cores are better spent on members side by side.
+    them anyway: the cores are better spent on members side by side. Left to itself, cuDNN too
+    may sum in another order each time.
     """
     keep_freed_memory()
-    threads, states = torch.get_num_threads(), (random.getstate(), np.random.get_state())
-    with (
-        torch.random.fork_rng([device] if device.startswith("cuda") else []),
-        torch.enable_grad(),
-        threadpool_limits(1, "blas"),
-    ):
+    states, cudnn = RandomStates(device), torch.backends.cudnn
+    threads, choices = torch.get_num_threads(), (cudnn.deterministic, cudnn.benchmark)
+    with torch.enable_grad(), nullcontext() if states.generator else threadpool_limits(1, "blas"):
         torch.set_num_threads(1)
+        cudnn.deterministic, cudnn.benchmark = True, False
+        if states.generator:
+            states.generator.graphsafe_set_state(states.generator.clone_state())
         torch.manual_seed(seed)
         random.seed(seed)
         np.random.seed(seed)
@@ -33,5 +58,5 @@ def isolated(seed: int, device: str) -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(threads)
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+            cudnn.deterministic, cudnn.benchmark = choices
+            states.restore()

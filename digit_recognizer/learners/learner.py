@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from ..core.errors import UserError
+from ..core.errors import DivergedError, UserError, is_out_of_memory
 from ..core.history import Epoch
-from ..core.progress import Advance, unwatched
+from ..core.progress import Advance, note, unwatched
 from ..core.recipe import Recipe
 from ..core.task import Task
+from ..core.turns import Turns
 from . import Rows, Weights
 from .class_weights import class_weights
 from .head import Head
@@ -77,22 +78,32 @@ class Learner:
 
     def fit(
         self, train: Rows, watch: Rows | None, seed: int, on_batch: Advance = unwatched
-    ) -> tuple[Model, list[Epoch], int]:
+    ) -> Turns[tuple[Model, list[Epoch], int]]:
         """The model, its history, and the number of the epoch that it is from."""
         if self.recipe.is_frozen:
             head, epoch = Head.fit(self.recipe, self.classes, train, watch, seed)
             on_batch(len(train[1]))
             return head, [epoch], 1
         from .lesson import Lesson
-        from .loop import fit
+        from .loop import training
 
         with self.seeded(seed):
             lesson = Lesson(self.recipe, self.code).on(train[1], self.classes, self.device)
+            model: Classifier | Tuned
             if self.recipe.backbone:
-                tuned = self._tuned().start_at(train[1])
-                return tuned, *fit(tuned, train, watch, on_batch, lesson)
-            (model := self._build()).adapt_to(train[0])
-            return model, *fit(model.on(self.device), train, watch, on_batch, lesson)
+                model = self._tuned().start_at(train[1])
+            else:
+                (model := self._build()).adapt_to(train[0])
+                model.on(self.device)
+            try:
+                history, kept = yield from training(model, train, watch, on_batch, lesson)
+                return model, history, kept
+            except (DivergedError, RuntimeError, TypeError) as error:
+                if not lesson.half or is_out_of_memory(error):
+                    raise
+        note("A member failed with 16-bit numbers, and starts again with precision=full.")
+        in_full = replace(self, recipe=replace(self.recipe, precision="full"))
+        return (yield from in_full.fit(train, watch, seed, on_batch))
 
     def restore(self, weights: Weights | None = None) -> Model:
         """Without weights it is untrained, which will do for timing."""

@@ -1,6 +1,6 @@
 """What a step trains on and by, beyond the warps: mixed images, class weights, a user's code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import torch
@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from ..core.errors import UserError
 from ..core.recipe import Recipe
 from .class_weights import class_weights
-from .optimizers import build_optimizers
+from .optimizers import Number, build_optimizers
 from .own_code import OwnCode, blamed_on
+from .precision import LOSS_SCALE, half_type, mixed
 
 _LOSS = "take a batch's logits and labels, and return the loss as a tensor"
 _AUGMENT = (
@@ -23,6 +24,7 @@ _AUGMENT = (
 class Lesson:
     def __init__(self, recipe: Recipe, code: Mapping[str, OwnCode] | None = None) -> None:
         self.recipe, self.code, self.weights = recipe, code or {}, torch.empty(0)
+        self.half: torch.dtype | None = None
         with blamed_on("loss", _LOSS):
             self.own_loss = self.code[recipe.loss].built() if recipe.loss else None
         with blamed_on("augment", _AUGMENT):
@@ -38,6 +40,7 @@ class Lesson:
             self.weights = torch.tensor(class_weights(self.recipe, labels, classes), device=device)
         if isinstance(self.own_loss, nn.Module):
             self.own_loss.to(device)
+        self.half = half_type(device) if self.recipe.precision == "mixed" else None
         return self
 
     def transformed(self, images: Tensor) -> Tensor:
@@ -53,10 +56,10 @@ class Lesson:
                 raise ValueError(f"it gave {found.min() / 255:.1f} to {found.max() / 255:.1f}")
         return found.float()
 
-    def _mix(self, inputs: Tensor) -> float:
+    def mix(self, inputs: Tensor) -> float:
         """Mixes the next image into each, in place, and gives the share that is its own."""
         mixup, cutmix = self.recipe.mixup, self.recipe.cutmix
-        if not (mixup or cutmix):
+        if not (mixup or cutmix) or self.recipe.tune > 0:
             return 1.0
         is_cut = not mixup or (cutmix and np.random.rand() < 0.5)
         alpha = cutmix if is_cut else mixup
@@ -94,17 +97,32 @@ class Lesson:
     def rehearse(self, shape: tuple[int, ...], labels: np.ndarray, classes: int) -> None:
         images = self.transformed(255 * torch.rand(len(labels), *shape))
         network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(shape[0], classes))
-        self.take(network, images, torch.from_numpy(labels))[1].backward()
+        self.take(network, images, torch.from_numpy(labels), self.mix(images))
         if own := self.code.get(self.recipe.optimizer):
             with blamed_on("optimizer", "take a step from the gradients alone, with no closure"):
-                build_optimizers(network, self.recipe, own)[0].step()
+                build_optimizers(network, self.recipe, own)[0].step(1.0, 0.9, 1.0)
 
     def take(
-        self, network: Callable[[Tensor], Tensor], inputs: Tensor, labels: Tensor
+        self,
+        network: Callable[[Tensor], Tensor],
+        inputs: Tensor,
+        labels: Tensor,
+        own_share: Number,
+        piece: slice = slice(None),
     ) -> tuple[Tensor, Tensor]:
-        """The logits and the loss."""
-        share = self._mix(inputs)
-        loss = self._loss(logits := network(inputs), labels)
-        if share < 1:
-            loss = share * loss + (1 - share) * self._loss(logits, labels.roll(-1, 0))
-        return logits, loss
+        """The logits of a piece of a batch, and its part of the loss. Adds to the gradients."""
+        with mixed(self.half):
+            logits = network(inputs[piece]).float()
+        loss = self._loss(logits, labels[piece])
+        if self.recipe.mixup or self.recipe.cutmix:
+            others = labels.roll(-1, 0)[piece]
+            loss = own_share * loss + (1 - own_share) * self._loss(logits, others)
+        if len(logits) < len(labels):
+            loss = loss * len(logits) / len(labels)
+        (loss * LOSS_SCALE if self.half == torch.float16 else loss).backward()
+        return logits.detach(), loss.detach()
+
+    def unscale(self, weights: Iterable[Tensor]) -> None:
+        """After the last piece."""
+        if self.half == torch.float16:
+            torch._foreach_mul_([w.grad for w in weights if w.grad is not None], 1 / LOSS_SCALE)

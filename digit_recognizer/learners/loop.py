@@ -1,7 +1,6 @@
 """The one training loop."""
 
 import math
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,14 +9,15 @@ import torch
 from ..core.errors import DivergedError
 from ..core.history import Epoch, Score
 from ..core.progress import Advance, unwatched
+from ..core.turns import Turns
 from ..stats import scores
 from ..stats.decisions import likeliest_of
 from . import Rows, Weights
 from .classifier import Classifier
 from .lesson import Lesson
-from .optimizers import build_optimizers
 from .sampling import Sampler
 from .schedules import Schedule
+from .stepping import Stepper
 
 if TYPE_CHECKING:
     from .tuning import Tuned
@@ -32,13 +32,13 @@ def validate(classifier: "Classifier | Tuned", rows: Rows) -> Score:
     return Score(int(correct.sum()), -float(scores.log_loss(labels, probabilities).mean()))
 
 
-def fit(
+def training(
     classifier: "Classifier | Tuned",
     train: Rows,
     watch: Rows | None = None,
     on_batch: Advance = unwatched,
     lesson: Lesson | None = None,
-) -> tuple[list[Epoch], int]:
+) -> Turns[tuple[list[Epoch], int]]:
     """Trains in place, and returns the history and the number of the epoch that was kept.
 
     An epoch's checkpoint is its weights or, within the averaging window, their mean so far.
@@ -46,10 +46,8 @@ def fit(
     recipe, device = classifier.recipe, classifier.device
     images, labels = classifier.on_device(train[0]), torch.from_numpy(train[1]).to(device)
     lesson = lesson or Lesson(recipe)
-    optimizers = build_optimizers(classifier.network, recipe, lesson.code.get(recipe.optimizer))
-    schedule = Schedule(optimizers, recipe, len(labels))
+    stepper, schedule = Stepper(classifier, lesson), Schedule(recipe, len(labels))
     sampler = Sampler(recipe, len(labels), device)
-    batches = sampler.batches()
     typical_rows = torch.randperm(len(labels), device=device)
     typical_rows = typical_rows[: max(2, recipe.bn_rows or AVERAGE_BN_ROWS)]
     history: list[Epoch] = []
@@ -59,20 +57,21 @@ def fit(
 
     while (number := len(history) + 1) <= schedule.last_epoch:
         classifier.train()
+        stepper.start_epoch()
         totals = torch.zeros(2, device=device)
-        for rows in islice(batches, schedule.steps):
-            targets = labels[rows]
-            logits, loss = classifier.backpropagate(images, rows, targets, lesson)
-            rate = optimizers[0].param_groups[0]["lr"]
-            for optimizer in optimizers:
-                optimizer.step()
-                optimizer.zero_grad()
-            schedule.after_step()
+        while left := number * schedule.steps - schedule.taken:
+            batches = sampler.take(min(left, stepper.batches_at_once))
+            rows, scheduled = batches.flatten(), [schedule.step() for _ in range(len(batches))]
+            inputs = classifier.prepared(images, rows, lesson).unflatten(0, batches.shape)
+            logits, losses = stepper.steps(inputs, labels[batches], scheduled)
+            logits, targets = logits.flatten(0, 1), labels[rows]
             sampler.observe(rows, logits, targets)
             right = ((logits > 0) == targets).all(1) if are_tags else logits.argmax(1) == targets
-            totals += torch.stack([loss, right.float().mean()])
+            totals += torch.stack([losses.sum(), right.float().mean() * len(batches)])
             on_batch(len(rows))
+            yield
 
+        rate = schedule.share * stepper.optimizers[0].rate
         mean_loss, accuracy = (totals / schedule.steps).tolist()
         trained = classifier.weights()
         if not (math.isfinite(mean_loss) and all(np.isfinite(w).all() for w in trained.values())):

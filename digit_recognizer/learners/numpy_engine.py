@@ -4,13 +4,10 @@ The torch layers only hold the weights, so that schedules, averaging and saving 
 NumPy reads and updates that same memory.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..core.recipe import Optimiser
 from . import numpy_network as by_hand
 
 _COUNTERPARTS: dict[type, type[by_hand.Layer]] = {
@@ -45,13 +42,6 @@ class NumpyEngine(nn.Sequential):
         self.by_hand.backward(gradient)
         return logits, torch.tensor(loss)
 
-
-class NumpySGD(torch.optim.Optimizer):
-    def __init__(self, engine: NumpyEngine, recipe: Optimiser) -> None:
-        super().__init__(engine.parameters(), {"lr": recipe.lr, "momentum": recipe.momentum})
-        self.network, self.decay = engine.by_hand, recipe.weight_decay
-
     @_quietly
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        self.network.step(group["lr"], group["momentum"], self.decay)
+    def step(self, rate: float, momentum: float, decay: float) -> None:
+        self.by_hand.step(rate, momentum, decay)

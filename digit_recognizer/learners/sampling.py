@@ -1,7 +1,5 @@
 """Which rows each step trains on."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 
@@ -23,15 +21,18 @@ class Sampler:
         self.batch_size = min(recipe.batch_size, rows)
         self.difficulty = torch.zeros(rows, device=device)
         self.misses = torch.zeros(rows, device=device)  # how many times running it was wrong
-        self.in_first_pass = True
+        self.passes, self.left = 0, torch.empty(0)
 
-    def batches(self) -> Iterator[Tensor]:
-        yield from self._shuffled()
-        self.in_first_pass = False
-        # The first pass met most rows with a network far worse than the present one.
-        self.difficulty *= FIRST_PASS_DIFFICULTY / self.difficulty.mean().clamp(min=1e-12)
-        while True:
-            yield from self._focused() if self.recipe.focus else self._shuffled()
+    def take(self, most: int) -> Tensor:
+        """Up to so many batches, in which no row stands twice."""
+        if not len(self.left):
+            if self.passes == 1:  # it met most rows with a network far worse than the present one
+                self.difficulty *= FIRST_PASS_DIFFICULTY / self.difficulty.mean().clamp(min=1e-12)
+            self.left = self._focused() if self.passes and self.recipe.focus else self._shuffled()
+            self.passes += 1
+            most = min(most, max(1, len(self.left) - 1))  # the last may repeat rows of the first
+        taken, self.left = self.left[:most], self.left[most:]
+        return taken
 
     def observe(self, rows: Tensor, logits: Tensor, labels: Tensor) -> None:
         """Difficulty is the probability of the best wrong class, against the right one alone."""
@@ -40,7 +41,7 @@ class Sampler:
         right = logits.gather(1, labels[:, None])[:, 0]
         best_wrong = logits.scatter(1, labels[:, None], -torch.inf).amax(1)
         latest = torch.sigmoid(best_wrong - right).nan_to_num(0.5)
-        self.difficulty[rows] = self.difficulty[rows].lerp(latest, 1 if self.in_first_pass else 0.5)
+        self.difficulty[rows] = self.difficulty[rows].lerp(latest, 1 if self.passes == 1 else 0.5)
         self.misses[rows] = (self.misses[rows] + 1) * (latest > 0.5)
 
     def _shuffled(self) -> Tensor:

@@ -1,5 +1,6 @@
 """Fine-tuning a backbone: its last blocks on kept activations, or all of it on the pictures."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from .classifier import probabilities_of
 from .head import prior_logits
 from .kept import Kept
 from .lesson import Lesson
+from .optimizers import Number
+from .precision import half_type, mixed
 
 HEAD_GAIN = 10  # the new head starts from nothing, so it must learn faster than the backbone
 
@@ -28,6 +31,8 @@ class Tuned(nn.Module):
         super().__init__()
         self.recipe, self.are_tags, self.device = recipe, are_tags, torch.device(device)
         self.backbone = Backbone(recipe.backbone, recipe.size, device)
+        self.values_an_image = 3 * self.backbone.side**2
+        self.half_type = half_type(device) if recipe.precision == "mixed" else None
         self.head = nn.Linear(self.backbone.width, classes, device=device)
         nn.init.zeros_(self.head.weight)
         trained = [self.backbone.model]
@@ -53,51 +58,62 @@ class Tuned(nn.Module):
         """Augmented, if they are for a lesson."""
         backbone, side = self.backbone, self.backbone.side
         if isinstance(images, Kept):
-            kept = torch.from_numpy(images.read("kept", is_mirrored.astype(int)))
-            backbone.kept = kept.to(self.device, torch.float32)
-            # The first layers run on these, for nothing.
-            pixels = backbone.mean.expand(1, -1, side, side)
-        else:
-            pixels = backbone.pixels(images)
-            pixels[is_mirrored] = pixels[is_mirrored].flip(3)
-            if lesson:
-                fill, whole = backbone.mean, torch.ones(2, device=self.device)
-                foreground = lesson.transformed(pixels) - fill
-                pixels = augment(foreground, fill, self.recipe, (side, side), whole, 1)
+            shape = len(images), *images.shape_of("kept")
+            kept = torch.empty(shape, dtype=torch.float16, pin_memory=self.device.type == "cuda")
+            images.read("kept", is_mirrored.astype(int), kept.numpy())
+            return kept.to(self.device).float()
+        pixels = backbone.pixels(images)
+        is_flipped = torch.from_numpy(is_mirrored).to(self.device).view(-1, 1, 1, 1)
+        pixels = torch.where(is_flipped, pixels.flip(3), pixels)
+        if lesson:
+            fill, whole = backbone.mean, torch.ones(2, device=self.device)
+            foreground = lesson.transformed(pixels) - fill
+            pixels = augment(foreground, fill, self.recipe, (side, side), whole, 1)
         return backbone.standardised(pixels).contiguous(memory_format=torch.channels_last)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.backbone.is_half):
-            pooled = self.backbone.pooled(inputs).float()
-        return HEAD_GAIN * self.head(F.layer_norm(pooled, pooled.shape[1:]))
+        backbone = self.backbone
+        if self.recipe.tune > 0:
+            # The first layers run on one blank picture, for nothing.
+            blank = backbone.standardised(backbone.mean.expand(1, -1, backbone.side, backbone.side))
+            backbone.kept, inputs = inputs, blank.contiguous(memory_format=torch.channels_last)
+        with torch.autocast("cpu", torch.bfloat16, enabled=backbone.is_half):
+            pooled = backbone.pooled(inputs).float()
+        with torch.autocast("cuda", enabled=False) if pooled.is_cuda else nullcontext():
+            return HEAD_GAIN * self.head(F.layer_norm(pooled, pooled.shape[1:]))
+
+    def prepared(self, images: Any, rows: Tensor, lesson: Lesson) -> Tensor:
+        is_mirrored = (torch.rand(len(rows)) < 0.5 * (self.recipe.tta == "mirror")).numpy()
+        return self._inputs(images[rows.cpu().numpy()], is_mirrored, lesson)
 
     def backpropagate(
-        self, images: Any, rows: Tensor, labels: Tensor, lesson: Lesson
+        self, inputs: Tensor, labels: Tensor, own_share: Number, lesson: Lesson
     ) -> tuple[Tensor, Tensor]:
-        """In pieces, so that memory does not grow with the batch."""
-        found, total, piece = [], torch.zeros((), device=self.device), 2 * self.backbone.batch_size
-        for some, own in zip(rows.cpu().split(piece), labels.split(piece), strict=True):
-            is_mirrored = (torch.rand(len(some)) < 0.5 * (self.recipe.tta == "mirror")).numpy()
-            inputs = self._inputs(images[some.numpy()], is_mirrored, lesson)
-            logits, loss = lesson.take(self, inputs, own)
-            loss = loss * len(some) / len(rows)
-            loss.backward()
-            found.append(logits.detach())
-            total += loss.detach()
+        """In pieces, so that memory hardly grows with the batch."""
+        size = 2 * self.backbone.batch_size
+        pieces = [slice(start, start + size) for start in range(0, len(labels), size)]
+        found = [lesson.take(self, inputs, labels, own_share, piece) for piece in pieces]
+        lesson.unscale(self.network.parameters())
         nn.utils.clip_grad_norm_(self.network.parameters(), 10.0)
-        return torch.cat(found), total
+        logits, losses = zip(*found, strict=True)
+        return torch.cat(logits), torch.stack(losses).sum()
 
     @torch.no_grad()
     def predict(
         self, images: Any, mirror: bool = False, *, on_batch: Advance = unwatched
     ) -> np.ndarray:
-        found = np.empty((len(images), self.head.out_features), np.float32)
+        found = [torch.empty(0, self.head.out_features, device=self.device)]
         for start in range(0, len(images), size := 2 * self.backbone.batch_size):
             batch = images[start : start + size]
-            logits = self(self._inputs(batch, np.full(len(batch), mirror)))
-            found[start : start + size] = probabilities_of(logits, self.are_tags).cpu().numpy()
+            inputs = self._inputs(batch, np.full(len(batch), mirror))
+            with mixed(self.half_type):
+                found.append(probabilities_of(self(inputs), self.are_tags))
             on_batch(len(batch))
-        return found
+        probabilities = torch.cat(found).cpu().numpy()
+        if self.half_type and not np.isfinite(probabilities).all():  # fp16 ends at 65,504
+            self.half_type = None
+            return self.predict(images, mirror)
+        return probabilities
 
     def predict_with_tta(
         self, images: Any, plain: np.ndarray, on_batch: Advance = unwatched

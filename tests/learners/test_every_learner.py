@@ -96,9 +96,9 @@ def test_a_folds_rows_do_not_reach_its_members(learner, monkeypatch, settings, d
             np.testing.assert_equal(after.weights(MemberId(1, 0)), before.weights(MemberId(1, 0)))
 
 
-def test_only_missing_and_damaged_members_are_trained_again(learner):
+def test_only_missing_and_damaged_members_are_trained_again(learner, device):
     write_competition("data")
-    run = cross_validate(learner, folds=3, seeds=2, run="tiny")
+    run = cross_validate(learner, folds=3, seeds=2, run="tiny", device=device)
     expected, before = numbers("tiny"), written_at()
     gone, cut, altered, fourth = sorted(run.folder.glob("members/*"))[:4]
     gone.unlink()
@@ -108,13 +108,14 @@ def test_only_missing_and_damaged_members_are_trained_again(learner):
     message = refusal("predict")
     assert "3 of its members" in message
 
-    digits(*shlex.split(message.partition("finishes it: digits ")[2]), "--device", "cpu")
+    digits(*shlex.split(message.partition("finishes it: digits ")[2]), "--device", device)
     np.testing.assert_equal(numbers("tiny"), expected)
     rewritten = {name for name, moment in written_at().items() if moment != before[name]}
     assert rewritten == {gone.name, cut.name, altered.name, fourth.name}
     predictor = Predictor(dr.open_run("tiny"), run.models, "cpu")
+    tolerance = 1e-6 if device == "cpu" else 0.05  # a card predicts with fewer bits than this CPU
     again = predictor.probabilities(run.task.test_images)
-    np.testing.assert_allclose(again, predictor.test_probabilities(), atol=1e-6)
+    np.testing.assert_allclose(again, predictor.test_probabilities(), atol=tolerance)
 
 
 def train_on_a_slow_disk(learner):
@@ -125,7 +126,8 @@ def train_on_a_slow_disk(learner):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a fork server")
-def test_killed_at_random_moments_it_resumes_to_the_same_numbers(learner):
+def test_killed_at_random_moments_it_resumes_to_the_same_numbers(learner, device):
+    learner = learner | {"device": device, "jobs": 1 if device == "cpu" else 2}
     write_competition("data", *(array[:110] for array in real_digits()), test_rows=20)
     # Forked from a server that has done the imports, or they would take up nearly all moments.
     context = multiprocessing.get_context("forkserver")

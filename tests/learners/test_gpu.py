@@ -1,7 +1,7 @@
 """What training on a GPU needs. The `device` fixture skips CUDA where there is no card."""
 
 import copy
-import sys
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,16 +9,26 @@ import numpy as np
 import pytest
 import torch
 from fitting import TINY, rows, untrained
+from photos import photo, put, write_album
 from support import TINY_SETTINGS, digits, numbers, real_digits, write_competition
+from torch import nn
 from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import digit_recognizer as dr
-from digit_recognizer.learners import loop
+from digit_recognizer.core.errors import DivergedError
+from digit_recognizer.core.pictures import squares
+from digit_recognizer.core.progress import unwatched
+from digit_recognizer.core.turns import to_the_end
+from digit_recognizer.engine.workers import run_jobs
+from digit_recognizer.learners import capture, lesson, loop, precision
 from digit_recognizer.learners.classifier import Classifier
 from digit_recognizer.learners.isolation import isolated
+from digit_recognizer.learners.optimizers import build_optimizers, orthogonalised, together
+from digit_recognizer.learners.resizing import squares_on
 from digit_recognizer.learners.sampling import Sampler
+from digit_recognizer.learners.schedules import Schedule
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*to a meta parameter")
 
@@ -48,11 +58,8 @@ class PretendGpu(TorchDispatchMode):
 
 
 @pytest.fixture
-def trace(monkeypatch):
+def trace():
     """Trains 2 epochs of 2 steps and predicts, with no GPU. Gives the events between the steps."""
-    for name in ("adam", "adamw"):  # this check refuses `meta`; torch 2.6 has it in both
-        module = sys.modules[f"torch.optim.{name}"]
-        monkeypatch.setattr(module, "_device_dtype_check_for_fused", lambda *_: None, raising=False)
 
     def traced(recipe):
         train = rows(0, 8)
@@ -60,7 +67,7 @@ def trace(monkeypatch):
         classifier.adapt_to(train[0])
         classifier.on("meta")
         with PretendGpu() as gpu:
-            loop.fit(classifier, train, train, lambda images: gpu.events.append("step"))
+            to_the_end(loop.training(classifier, train, train, lambda _: gpu.events.append("step")))
             classifier.predict_with_tta(train[0], classifier.predict(train[0]))
         return [gap.split() for gap in " ".join(gpu.events).split("step")]
 
@@ -84,28 +91,215 @@ def test_that_test_does_catch_a_read_and_a_tensor_left_on_the_host(trace, monkey
         trace(TINY)
 
 
-def test_the_rate_and_the_momentum_both_follow_one_cycle(device):
+TORCHS = {
+    "sgd": lambda weights: torch.optim.SGD(weights, 0.05, 0.9, weight_decay=0.02, nesterov=True),
+    "adam": lambda weights: torch.optim.Adam(weights, 0.05, (0.9, 0.99), weight_decay=0.02),
+    "adamw": lambda weights: torch.optim.AdamW(weights, 0.05, (0.9, 0.99), weight_decay=0.02),
+}
+
+
+@pytest.fixture
+def captures(monkeypatch):
+    """Each step that could have been captured."""
+    found, start = [], capture.Captured.__init__
+    monkeypatch.setattr(
+        capture.Captured, "__init__", lambda self, *given: start(self, *given) or found.append(self)
+    )
+    return found
+
+
+@pytest.mark.parametrize("moves", [True, False])
+@pytest.mark.parametrize("optimizer", TORCHS)
+def test_the_rate_and_the_momentum_both_follow_one_cycle(device, captures, optimizer, moves):
     still = dict.fromkeys(["size", "crop", "rotate", "zoom", "shift", "shear", "elastic"], 0)
-    plain = {"layers": "dense16", "block": "sigmoid", "standardise": "none", "optimizer": "sgd"}
-    cycle = {"epochs": 12, "lr": 0.5, "warmup": 0.3, "anneal": "cos", "cycle_momentum": True}
-    recipe, train = TINY.changed(still | plain | cycle | {"focus": 0}), rows(0, 32)
+    plain = {"layers": "dense16", "block": "sigmoid", "standardise": "none", "focus": 0}
+    cycle = {"epochs": 12, "lr": 0.05, "warmup": 0.3, "anneal": "cos", "cycle_momentum": moves}
+    recipe, train = TINY.changed(still | plain | cycle | {"optimizer": optimizer}), rows(0, 32)
     with isolated(0, "cpu"):
         classifier = untrained(recipe, train[0])
     start = copy.deepcopy(classifier.network)
-    loop.fit(classifier.on(device), train)
+    list(
+        run_jobs([(0, lambda _: loop.training(classifier.on(device), train))], 1, unwatched, device)
+    )
+    assert [step.graph is not None for step in captures] == [True] * (device == "cuda")
 
     def gap_to_a_plain_loop(cycle_momentum):
         network, (images, labels) = copy.deepcopy(start), map(torch.from_numpy, train)
-        sgd = torch.optim.SGD(network.parameters(), 0.5, 0.9, weight_decay=0.02, nesterov=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(sgd, 0.5, 12, cycle_momentum=cycle_momentum)
+        own = TORCHS[optimizer](network.parameters())
+        schedule = torch.optim.lr_scheduler.OneCycleLR(own, 0.05, 12, cycle_momentum=cycle_momentum)
         for _ in range(12):
-            sgd.zero_grad()
+            own.zero_grad()
             F.cross_entropy(network(images / 255), labels, label_smoothing=0.05).backward()
-            sgd.step()
+            own.step()
             schedule.step()
         return (network[-1].weight - classifier.network[-1].weight.cpu()).abs().max()
 
-    assert gap_to_a_plain_loop(True) < 1e-4 < 1e-2 < gap_to_a_plain_loop(False)
+    assert gap_to_a_plain_loop(moves) < 1e-4 < 1e-3 < gap_to_a_plain_loop(not moves)
+
+
+@pytest.mark.parametrize("optimizer", [*TORCHS, "muon"])
+def test_numbers_in_tensors_move_the_weights_as_floats_do(device, optimizer):
+    recipe, found = TINY.changed({"optimizer": optimizer, "cycle_momentum": True}), []
+    for place, form in (("cpu", list), (device, lambda own: torch.tensor(own, device=device))):
+        with isolated(0, "cpu"):
+            network = untrained(recipe, rows(0, 8)[0]).network.to(place)
+            optimizers, schedule = build_optimizers(network, recipe), Schedule(recipe, 128)
+            for _ in range(8):
+                for weight in network.parameters():
+                    weight.grad = torch.empty_like(weight).copy_(torch.randn(weight.shape))
+                scheduled = schedule.step()
+                with torch.no_grad():
+                    for own in optimizers:
+                        own.step(*form(own.numbers(*scheduled)))
+        found.append([weight.cpu() for weight in network.parameters()])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shapes", [[(8, 72), (40, 9), (3, 1300), (16, 16)], [(300, 5)]])
+def test_a_stack_of_matrices_is_orthogonalised_as_each_is_alone(device, shapes):
+    with isolated(0, "cpu"):
+        matrices = [torch.randn(shape).to(device) for shape in shapes]
+    expected = list(map(orthogonalised, matrices))
+    torch.testing.assert_close(together(matrices), expected, atol=1e-4, rtol=0)
+
+
+def test_pictures_are_resized_on_a_card_as_pillow_does(device):
+    write_album()
+    for row, size in enumerate([(400, 90), (33, 200), (64, 64), (1, 5)]):
+        put(f"data/train/{row:03}.jpg", photo(row, size=size))
+    colour = np.random.default_rng(0).integers(256, size=(3, 3, 20, 32), dtype=np.uint8)
+    for images in (dr.load("data").train_source, rows(0, 5)[0], colour):
+        gaps = np.abs(
+            squares_on(torch.device(device), images, 64).cpu().numpy() - squares(images, 64)
+        )
+        assert gaps.max() <= 2 and gaps.mean() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("capability", "half"), [((6, 0), None), ((7, 5), torch.float16), ((8, 6), torch.bfloat16)]
+)
+def test_each_generation_of_cards_gets_the_numbers_that_it_is_fast_in(
+    monkeypatch, capability, half
+):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    assert (precision.half_type("cuda:1"), precision.half_type("cpu")) == (half, None)
+
+
+def cross_validate(**options):
+    usual = {"folds": 2, "seeds": 1, "device": "cuda", "epochs": 3, "batch_size": 32}
+    if not Path("data").exists():
+        write_competition("data", *(array[:1100] for array in real_digits()), test_rows=100)
+    return dr.cross_validate("data", "quick", **usual | options)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+def test_a_captured_step_gives_the_bits_of_one_that_is_not(monkeypatch, captures, half):
+    monkeypatch.setattr(lesson, "half_type", lambda _: half)
+    options = {"layers": "8p,16p,dense32,drop0.2", "mixup": 0.4, "cycle_momentum": True}
+    assert cross_validate(run="captured", **options).oof_accuracy.value > 0.7
+    assert len(captures) == 2 and all(step.graph for step in captures)
+    monkeypatch.setattr(capture.Captured, "_capture", lambda self: None)
+    cross_validate(run="plain", jobs=1, **options)
+    np.testing.assert_equal(numbers("captured"), numbers("plain"))
+
+
+class Plain(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.hidden, self.last = nn.Linear(784, 64), nn.Linear(64, 10)
+        self.register_buffer("level", torch.zeros(()))
+        self.steps = 0
+
+    def forward(self, images):
+        hidden = F.dropout(self.hidden(images.flatten(1)).relu(), 0.1, self.training)
+        return self.last(self.twist(hidden) if self.training else hidden)
+
+    def twist(self, hidden):
+        return hidden
+
+
+class Reading(Plain):
+    def twist(self, hidden):
+        return hidden / 2 if hidden.max() > 9 else hidden
+
+
+class Drawing(Plain):
+    def twist(self, hidden):
+        return hidden * random.uniform(0.5, 1.5)
+
+
+class Counting(Plain):
+    def twist(self, hidden):
+        self.steps += 1
+        return hidden * min(1, self.steps / 10)
+
+
+CLOCK = [0]
+
+
+class CountingGlobally(Plain):
+    def twist(self, hidden):
+        CLOCK[0] += 1
+        return hidden
+
+
+class CountingEpochs(Plain):
+    def train(self, mode=True):
+        self.steps += mode
+        return super().train(mode)
+
+    def twist(self, hidden):
+        return hidden * min(1, self.steps / 3)
+
+
+class Rebinding(Plain):
+    def twist(self, hidden):
+        self.level = 0.9 * self.level + 0.1 * hidden.detach().float().mean()
+        return hidden - self.level
+
+
+class Unrecordable(Plain):
+    def twist(self, hidden):
+        if hidden.is_cuda:
+            torch.cuda.current_stream().query()
+        return hidden
+
+
+@pytest.mark.parametrize("kind", [Plain, Counting, CountingGlobally, CountingEpochs, Rebinding])
+def test_what_a_network_remembers_in_python_is_seen(kind):
+    before = capture.python_state([network := kind()])
+    network.train()(torch.ones(2, 784)).sum().backward()
+    torch.optim.SGD(network.parameters()).step()
+    assert (capture.python_state([network]) == before) == (kind is Plain)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "kind", [Plain, Reading, Drawing, Counting, CountingEpochs, Rebinding, Unrecordable]
+)
+def test_a_users_network_trains_as_written_whether_or_not_it_is_captured(
+    monkeypatch, captures, kind
+):
+    assert cross_validate(model=kind, run="watched").oof_accuracy.value > 0.5
+    assert [bool(step.obstacle) for step in captures] == [kind is not Plain] * 2
+    monkeypatch.setattr(capture.Captured, "_capture", lambda self: None)
+    cross_validate(model=kind, run="plain", jobs=1)
+    np.testing.assert_equal(numbers("watched"), numbers("plain"))
+
+
+class Loud(Plain):
+    def twist(self, hidden):
+        return hidden * 1e6 / 1e6
+
+
+@pytest.mark.cuda
+def test_what_overflows_in_fp16_is_trained_again_in_full(monkeypatch):
+    monkeypatch.setattr(lesson, "half_type", lambda _: torch.float16)
+    full = cross_validate(model=Loud, precision="full")
+    np.testing.assert_equal(cross_validate(model=Loud).oof, full.oof)
+    with pytest.raises(DivergedError):
+        cross_validate(lr=1e30)
 
 
 def test_a_run_learns_resumes_and_predicts_on_the_cpu(device):

@@ -87,26 +87,30 @@ def test_cutout_blanks_one_square_which_may_reach_over_the_edge():
 @pytest.mark.parametrize("settings", [{"mixup": 1}, {"cutmix": 1}, {"mixup": 0.3, "cutmix": 1}])
 def test_labels_are_mixed_as_the_pixels_are(settings):
     """Image i has ink in channel i alone, so its channels' means are its true soft label."""
-    lesson, logits, own_shares = Lesson(STILL.changed(settings)), torch.randn(4, 4), []
+    lesson, logits, own_shares = (
+        Lesson(STILL.changed(settings)),
+        torch.randn(4, 4).requires_grad_(),
+        [],
+    )
     for _ in range(20):
         inputs = torch.eye(4)[:, :, None, None].repeat(1, 1, 9, 7)
-        loss = lesson.take(lambda _: logits, inputs, torch.arange(4))[1]
+        loss = lesson.take(lambda _: logits, inputs, torch.arange(4), lesson.mix(inputs))[1]
         torch.testing.assert_close(loss, F.cross_entropy(logits, inputs.mean((2, 3))))
         own_shares.append(inputs[0, 0].mean())
     assert min(own_shares) < 0.7
 
 
 def test_class_weights_are_scikit_learns_and_torchs():
-    labels, logits = np.repeat([0, 1, 2], [20, 5, 1]), torch.randn(26, 3)
+    labels, logits = np.repeat([0, 1, 2], [20, 5, 1]), torch.randn(26, 3).requires_grad_()
     recipe = STILL.changed({"class_weights": "balanced"})
     expected = compute_class_weight("balanced", classes=np.arange(3), y=labels)
     np.testing.assert_allclose(class_weights(recipe, labels, 3), expected, rtol=1e-6)
-    loss = Lesson(recipe).on(labels, 3, "cpu").take(lambda x: x, logits, torch.tensor(labels))[1]
+    loss = Lesson(recipe).on(labels, 3, "cpu").take(lambda x: x, logits, torch.tensor(labels), 1)[1]
     torch.testing.assert_close(
         loss, F.cross_entropy(logits, torch.tensor(labels), torch.tensor(expected).float())
     )
     tags = np.eye(3, dtype=bool)[labels]
-    loss = Lesson(recipe).on(tags, 3, "cpu").take(lambda x: x, logits, torch.tensor(tags))[1]
+    loss = Lesson(recipe).on(tags, 3, "cpu").take(lambda x: x, logits, torch.tensor(tags), 1)[1]
     odds = torch.tensor([6 / 20, 21 / 5, 25])
     torch.testing.assert_close(
         loss,

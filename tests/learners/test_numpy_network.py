@@ -24,12 +24,12 @@ def test_gradients_agree_with_autograd(recipe):
     by_hand, _, _ = fitted(recipe, rows(0, 16))
     by_torch, _, _ = fitted(replace(recipe, engine="torch"), rows(0, 16))
     by_torch.load_weights(by_hand.weights())
+    by_torch.zero_grad()
     results = []
     for classifier in (by_hand, by_torch):
         torch.manual_seed(0)
-        results.append(
-            classifier.backpropagate(images, slice(None), labels, Lesson(classifier.recipe))
-        )
+        inputs = classifier.prepared(images, slice(None), lesson := Lesson(classifier.recipe))
+        results.append(classifier.backpropagate(inputs, labels, 1.0, lesson))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
     gradients = [g for layer in by_hand.network.by_hand.layers for g in layer.gradients]
     for gradient, parameter in zip(gradients, by_torch.parameters(), strict=True):

@@ -19,7 +19,6 @@ from digit_recognizer.core.plan import MemberId
 from digit_recognizer.learners import loop
 from digit_recognizer.learners.classifier import Classifier
 from digit_recognizer.learners.isolation import isolated
-from digit_recognizer.learners.optimizers import build_optimizers
 from digit_recognizer.learners.own_model import OwnModel
 from digit_recognizer.report.run_figures import curves_figure
 
@@ -152,13 +151,6 @@ def test_averaging_gives_the_mean_weights_with_their_own_batch_norm_statistics(m
         features = classifier.network[:2]((torch.tensor(images) - images.mean()) / images.std())
     variance = classifier.network[2].running_var
     torch.testing.assert_close(variance, features.var((0, 2, 3)), rtol=1e-3, atol=1e-4)
-
-
-def test_adam_and_sgd_are_torchs_own():
-    network = torch.nn.Linear(2, 2)
-    (adam,), (sgd,) = (build_optimizers(network, RECIPES[name]) for name in ("dense", "numpy-mlp"))
-    assert type(adam) is torch.optim.Adam and adam.defaults["betas"] == (0.9, 0.999)
-    assert type(sgd) is torch.optim.SGD and sgd.defaults["nesterov"]
 
 
 def test_gamma_agrees_with_torchvision_and_stays_within_its_limit():

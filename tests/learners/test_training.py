@@ -11,11 +11,12 @@ from digit_recognizer import UserError
 from digit_recognizer.core.history import Score
 from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.core.recipe import Recipe
+from digit_recognizer.core.turns import to_the_end
 from digit_recognizer.learners import loop
 from digit_recognizer.learners.augmentation import affine, resample, tta_warps
 from digit_recognizer.learners.classifier import Classifier
 from digit_recognizer.learners.isolation import isolated
-from digit_recognizer.learners.optimizers import Muon, build_optimizers, orthogonalised
+from digit_recognizer.learners.optimizers import Muon, orthogonalised
 from digit_recognizer.learners.sampling import Sampler
 from digit_recognizer.learners.schedules import Schedule
 
@@ -35,24 +36,30 @@ def test_every_recipe_takes_any_image_size(name, shape):
     images = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
     classifier = Classifier(RECIPES[name].changed({"epochs": 1}), shape, 3)
     classifier.adapt_to(images)
-    loop.fit(classifier, (images, np.array([0, 1, 2, 0])))
+    to_the_end(loop.training(classifier, (images, np.array([0, 1, 2, 0]))))
     assert classifier.predict(images).sum(1) == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize("count", [33, 2])
 def test_no_batch_has_a_single_row_and_a_pass_misses_none(count):
-    batches = Sampler(replace(TINY, focus=0), count, torch.device("cpu")).batches()
-    first_pass = [next(batches) for _ in range(TINY.steps_an_epoch(count))]
+    sampler = Sampler(replace(TINY, focus=0), count, torch.device("cpu"))
+    first_pass = [sampler.take(1)[0] for _ in range(TINY.steps_an_epoch(count))]
     assert {len(batch) for batch in first_pass} == {min(count, 32)}
     assert set(torch.cat(first_pass).tolist()) == set(range(count))
+
+
+def test_batches_that_are_taken_together_hold_no_row_twice():
+    sampler = Sampler(TINY, 300, torch.device("cpu"))
+    taken = [sampler.take(32) for _ in range(9)]
+    assert len(taken[0]) == 9 and all(len(rows.unique()) == rows.numel() for rows in taken)
 
 
 def test_focus_draws_the_rows_that_the_network_gets_wrong():
     with isolated(0, "cpu"):
         sampler = Sampler(replace(TINY, focus_tries=0), 1280, torch.device("cpu"))
-        batches, drawn = sampler.batches(), []
+        drawn = []
         for _ in range(140):
-            drawn.append(batch := next(batches))
+            drawn.append(batch := sampler.take(1)[0])
             logits = torch.where(batch[:, None] < 40, -1.0, 1.0) * torch.tensor([4.0, -4.0])
             sampler.observe(batch, logits, torch.zeros(32, dtype=torch.long))
     counts = torch.cat(drawn[40:]).bincount(minlength=1280).float()
@@ -64,9 +71,9 @@ def times_drawn(is_wrong):
     """Of each of 1,280 rows in 240 steps. `is_wrong` gets a batch, and how often each was drawn."""
     with isolated(0, "cpu"):
         sampler = Sampler(TINY, 1280, torch.device("cpu"))
-        batches, counts = sampler.batches(), torch.zeros(1280)
+        counts = torch.zeros(1280)
         for _ in range(240):
-            counts[batch := next(batches)] += 1
+            counts[batch := sampler.take(1)[0]] += 1
             signs = torch.where(is_wrong(batch, counts[batch])[:, None], -1.0, 1.0)
             logits = signs * torch.tensor([4.0, -4.0])
             sampler.observe(batch, logits, torch.zeros(32, dtype=torch.long))
@@ -145,14 +152,23 @@ def test_patience_anneals_before_it_stops(monkeypatch, warmup):
 
 @pytest.mark.parametrize("steps", [1, 2, 3, 20, 40, 1000])
 def test_one_cycle_spans_any_number_of_steps(steps):
-    for optimizer in build_optimizers(Classifier(TINY, (1, 28, 28), 10), TINY):
-        schedule, rates = Schedule([optimizer], replace(TINY, epochs=steps), 32), []
-        for _ in range(steps):
-            rates.append(optimizer.param_groups[0]["lr"] / optimizer.defaults["lr"])
-            optimizer.step()
-            schedule.after_step()
-        assert 0 < min(rates) <= max(rates) <= 1 + 1e-9
-        assert steps < 20 or (max(rates) > 0.9 and rates[-1] < 1e-4)
+    schedule = Schedule(replace(TINY, epochs=steps), 32)
+    rates = [schedule.step()[0] for _ in range(steps)]
+    assert 0 < min(rates) <= max(rates) <= 1 + 1e-9
+    assert steps < 20 or (max(rates) > 0.9 and rates[-1] < 1e-4)
+
+
+@pytest.mark.parametrize("anneal", ["cos", "linear"])
+def test_one_cycle_is_torchs(anneal):
+    schedule = Schedule(Recipe(epochs=5, anneal=anneal), 128 * 7)
+    sgd = torch.optim.SGD([torch.zeros(1)], 1, 0.9)
+    torchs = torch.optim.lr_scheduler.OneCycleLR(sgd, 1, 35, anneal_strategy=anneal)
+    for _ in range(35):
+        assert schedule.step() == pytest.approx(
+            [sgd.param_groups[0][k] for k in ("lr", "momentum")]
+        )
+        sgd.step()
+        torchs.step()
 
 
 def test_a_loss_that_turns_nan_stops():
@@ -164,8 +180,9 @@ def test_muon_keeps_the_directions_and_evens_out_their_sizes():
     with isolated(0, "cpu"):
         gradient = torch.randn(8, 4, 3, 3) * torch.linspace(1, 4, 8)[:, None, None, None]
     weight = torch.nn.Parameter(torch.zeros(8, 4, 3, 3).to(memory_format=torch.channels_last))
-    weight.grad = gradient
-    Muon([weight], lr=1, weight_decay=0, momentum=0.9).step()
+    weight.grad = gradient.clone()
+    with torch.no_grad():
+        Muon([weight], TINY, 1).step(1, 0.9, 1)
     left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
     sizes = left.T @ -weight.detach().flatten(1) @ right.T
     assert (sizes - sizes.diag().diag()).abs().max() < 1e-3

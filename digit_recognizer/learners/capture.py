@@ -1,0 +1,125 @@
+"""A step as a CUDA graph: recorded once, and then launched as a whole, with no Python in between.
+
+A graph repeats the kernels and nothing else. So a step is first watched, and stays as it is if it
+reads a number back from the card, draws one on the host or changes a Python value.
+"""
+
+import contextlib
+import gc
+import pickle
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from ..core.errors import is_out_of_memory
+from ..core.progress import note
+from .isolation import RandomStates, generator_of
+from .source_hash import source_hash
+
+_BOOKKEEPING = set(vars(nn.Module()))
+_broken: list[torch.cuda.CUDAGraph] = []  # torch's allocator may still refer to these
+
+
+@cache
+def _say_once(obstacle: str) -> None:
+    note(f"The network or loss {obstacle}, so it trains step by step, which is slower on a GPU.")
+
+
+def python_state(own: Sequence[object]) -> object:
+    """All that a user's network and loss could remember outside the card's memory."""
+    modules = [m for thing in own if isinstance(thing, nn.Module) for m in thing.modules()]
+    theirs = [m for m in modules if not type(m).__module__.startswith("torch.")]
+    values = [{k: v for k, v in vars(m).items() if k not in _BOOKKEEPING} for m in theirs]
+    others = [thing for thing in own if not isinstance(thing, nn.Module)]
+    tensors = [t for m in modules for t in (*m.buffers(False), *m.parameters(False))]
+    try:
+        digests = list(map(source_hash, [*dict.fromkeys(map(type, theirs)), *others, values]))
+    except Exception:  # what cannot be read may have changed
+        return object()
+    return digests, repr(own), [(t.data_ptr(), t.requires_grad) for t in tensors]
+
+
+class Captured:
+    """Called as `step` is, with tensors of unchanging shapes. `own` is the user's code in it."""
+
+    def __init__(self, step: Callable[..., Sequence[Tensor]], own: Sequence[object]) -> None:
+        self.step, self.own = step, own
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.given: list[Tensor] = []
+        self.calls, self.obstacle = 0, ""
+
+    def __call__(self, *given: Tensor) -> Sequence[Tensor]:
+        if self.obstacle:
+            return self.step(*given)
+        self.given = self.given or list(map(torch.empty_like, given))
+        for place, tensor in zip(self.given, given, strict=True):
+            place.copy_(tensor)
+        self.calls += 1
+        if self.calls == 1:  # it chooses kernels, and may set things up
+            return self.step(*self.given)
+        if self.calls == 2:
+            return self._watched()
+        if not (graph := self.graph or self._capture()):
+            return self.step(*given)
+        graph.replay()
+        return [tensor.clone() for tensor in self.found]
+
+    def _state(self) -> object:
+        return python_state(self.own) if self.own else None
+
+    def _give_up(self, obstacle: str) -> None:
+        self.obstacle = obstacle
+        _say_once(obstacle)
+
+    def _watched(self) -> Sequence[Tensor]:
+        def draws() -> bytes:
+            python, numpy, own = RandomStates("cpu").on_host
+            return pickle.dumps([python, numpy, own.numpy()])
+
+        self.state, drawn, mode = self._state(), draws(), torch.cuda.get_sync_debug_mode()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                found = self.step(*self.given)
+            finally:
+                torch.cuda.set_sync_debug_mode(mode)
+        if any("called a synchronizing" in str(warning.message) for warning in caught):
+            self._give_up("moves numbers between the card and Python")
+        elif draws() != drawn:
+            self._give_up("draws random numbers outside the card")
+        self.check()
+        return found
+
+    def check(self) -> None:
+        """Also between epochs, when a network is told of them by `train` and `eval`."""
+        if self.calls > 1 and not self.obstacle and self._state() != self.state:
+            self._give_up("changes Python values as it trains")
+
+    def _capture(self) -> torch.cuda.CUDAGraph | None:
+        # Not `torch.cuda.graph`, which would wait for all members and empty the cache each time.
+        free, total = torch.cuda.mem_get_info()
+        if free < total / 2:
+            torch.cuda.empty_cache()  # which cannot be done while recording
+        graph, generator = torch.cuda.CUDAGraph(), generator_of("cuda")
+        before = generator.clone_state()
+        try:
+            with contextlib.ExitStack() as stack:
+                if gc.isenabled():  # freeing another member's graph would spoil this one
+                    gc.disable()
+                    stack.callback(gc.enable)
+                graph.capture_begin(capture_error_mode="thread_local")
+                stack.callback(graph.capture_end)
+                self.found = self.step(*self.given)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            _broken.append(graph)
+            generator.graphsafe_set_state(before)
+            self._give_up("cannot be recorded as a CUDA graph")
+            return None
+        self.graph = graph
+        return graph
