@@ -1,5 +1,6 @@
 """Where a backbone's weights are: in a folder, or in Hugging Face's cache after one download."""
 
+import re
 import zlib
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,8 @@ WEIGHTS = "model.safetensors"
 
 
 def backbones_in(setting: str) -> list[str]:
-    return [setting] if Path(setting.partition("#")[0]).is_dir() else setting.split("+")
+    """A folder's own name may hold a +."""
+    return [setting] if Path(re.sub(r"#\w+$", "", setting)).is_dir() else setting.split("+")
 
 
 def _pinned(name: str) -> str:

@@ -201,3 +201,12 @@ def test_the_first_download_is_announced_and_a_failed_one_says_what_to_do():
         done = train()
         server.shutdown()
     assert done.returncode == 0 and " MB, licence apache-2.0" in done.stderr
+
+
+def test_several_folders_are_joined_with_a_plus():
+    both = f"{save_backbone('one')}+{save_backbone('other', 'test_resnet')}"
+    widths = [
+        Encoder(learner(folder)).inputs(IMAGES).arrays["top"].shape[2]
+        for folder in ("one", "other", both)
+    ]
+    assert widths[2] == widths[0] + widths[1]
