@@ -106,9 +106,7 @@ def timed(title: str, work: Callable[[], object], times: int = 1) -> None:
 def main(data: Path, backbones: str, only: Sequence[str]) -> None:
     paths, names = sorted(data.glob("*/*.jpg")), backbones.split("+")
     start, task = time.perf_counter(), dr.load(data)
-    print(
-        f"{len(paths):,} photos, read once for all runs: {time.perf_counter() - start:.1f} s"
-    )
+    print(f"{len(paths):,} photos, read once for all runs: {time.perf_counter() - start:.1f} s")
     dr.write_folds(dr.prepare(task), "folds.csv")  # the search for copies, also once for all
     for half in (False, True):  # loads the kernels, for both sides
         plain_features(names, paths[:64], half)

@@ -43,6 +43,7 @@ from .engine.estimating import Estimate, Timer
 from .engine.inference import Predictor
 from .engine.placing import Placer
 from .engine.trainer import Trainer
+from .engine.waking import waking
 from .kaggle.download import download, note_origin
 from .learners.own_code import plain_settings
 from .learners.own_model import ModelSource, OwnModel
@@ -133,7 +134,8 @@ def prepare(
 ) -> Trainer:
     """A training, for `train`, `estimate` or `preview`. Whatever is repeated is swept."""
     budget = None if budget is None else Budget.of(budget)
-    task = as_read = _task(data)
+    with waking("cpu" if cluster else device):
+        task = as_read = _task(data)
     models = list(map(OwnModel.find, _listed(model)))
     extra = [extra] if isinstance(extra, Data) else list(dict.fromkeys(extra))
     if kind != "cv" and (extra or relabel or pseudo or refit or budget):

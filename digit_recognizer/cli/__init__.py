@@ -55,9 +55,13 @@ def _training(given: dict, *, sweep: bool = False) -> Any:
         from ..core.budget import Budget
 
         given["budget"] = Budget.of(given["budget"])  # its clock starts before the data is read
-    given = _loaded(given)
+    from ..engine.waking import waking
+
+    prepare = dr.prepare  # loads the library, before another thread begins to import
+    with waking("cpu" if given.get("cluster") else given.get("device", "cpu")):
+        given = _loaded(given)
     given["settings"] += [(key, v) for key in flags.SETTINGS for v in given.pop(key, ())]
-    training = dr.prepare(**given)
+    training = prepare(**given)
     if len(training.plans) > 1 and not sweep:
         raise UserError("A setting has several values. Sweeps are for `digits train-cv`.")
     return training

@@ -13,6 +13,10 @@ class DivergedError(UserError):
     """A training whose loss is no longer a number."""
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def is_out_of_memory(error: BaseException | None) -> bool:
     """On a GPU, where each library has its own words for it; also behind another error."""
     if error is None:

@@ -4,6 +4,7 @@ Two different handwritten 1s can be nearer than a 5 and its own copy, so no fixe
 copies. A pair counts when it aligns many times better than look-alikes of its kind usually do.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,10 +23,11 @@ PHOTO_COPY = 0.03  # at this size, photos of parts from one factory pass a loose
 ANY_COPY, NO_COPY = 0.0002, 0.06  # mismatches that need no comparing
 LARGEST_BY_LIKELY = 16
 FEATURES, LANDMARKS, LEAF, BLOCK, MOST_ROUNDS = 40, 500, 256, 512, 10
+THREADS = min(8, os.cpu_count() or 1)  # NumPy lets go of the interpreter as it computes
 
 
 def _in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    with ThreadPoolExecutor(4) as threads:  # NumPy lets go of the interpreter as it computes
+    with ThreadPoolExecutor(THREADS) as threads:
         return list(threads.map(work, items))
 
 

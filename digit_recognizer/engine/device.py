@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core import Result
-from ..core.errors import UserError
+from ..core.errors import UserError, first_line
+from .waking import await_waking
 
 _REINSTALL = (
     "Run `pip uninstall torch torchvision`, then the install command that "
@@ -25,7 +26,7 @@ class Hardware:
     torch_version: str
     cuda_build: str | None = None  # the CUDA or ROCm version that torch was built with
     card: str | None = None  # an NVIDIA card, whether or not torch sees it
-    driver_cuda: str | None = None  # the newest CUDA that the driver runs
+    driver_cuda: str | None = None  # the newest CUDA that the driver runs, if torch sees no card
     cuda_available: bool = False
     capability: str = ""
     kernels: tuple[str, ...] = ()
@@ -92,13 +93,14 @@ def try_convolution(device: str) -> str:
     """What goes wrong in a convolution, forwards and backwards, or "" if nothing does."""
     import torch
 
+    await_waking()
     try:
         kernel = torch.ones(1, 1, 3, 3, device=device, requires_grad=True)
         total = torch.conv2d(torch.ones(1, 1, 4, 4, device=device), kernel).sum()
         total.backward()
         right = total.item() == 36 and kernel.grad is not None and kernel.grad.sum().item() == 36
     except (RuntimeError, AssertionError) as error:  # torch asserts that it was built with CUDA
-        return str(error).strip().splitlines()[0]
+        return first_line(error)
     return "" if right else "a convolution gave the wrong result"
 
 
@@ -127,16 +129,17 @@ def _card_on_the_bus() -> str | None:
 def probe() -> Hardware:
     import torch
 
+    await_waking()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         cuda, mps = torch.cuda.is_available(), torch.backends.mps.is_available()
         complaint = try_convolution("cuda") if cuda else " ".join(str(w.message) for w in caught)
     if problem := try_convolution("cpu"):
         raise UserError(f"torch fails on the CPU ({problem}). Install torch again.")
-    named = _nvidia_smi("--query-gpu=name", "--format=csv,noheader").strip().splitlines()
+    named = [] if cuda else _nvidia_smi("--query-gpu=name", "--format=csv,noheader").splitlines()
     card = torch.cuda.get_device_name() if cuda else next(iter(named), _card_on_the_bus())
     hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    driver = re.search(r"CUDA Version\s*: *(\d+\.\d+)", _nvidia_smi())
+    driver = re.search(r"CUDA Version\s*: *(\d+\.\d+)", "" if cuda else _nvidia_smi())
     return Hardware(
         torch_version=str(torch.__version__),
         cuda_build=torch.version.cuda or torch.version.hip,
@@ -175,5 +178,7 @@ def describe_device(device: str) -> str:
     if device.startswith("cuda"):
         import torch
 
-        return f"{device} ({torch.cuda.get_device_name(device)})"
+        from .lanes import cards_of
+
+        return f"{device} ({', '.join(map(torch.cuda.get_device_name, cards_of(device)))})"
     return f"{device} ({platform.machine()})"

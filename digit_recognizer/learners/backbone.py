@@ -45,6 +45,7 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, side: int, device: str) -> None:
         super().__init__()
+        self.kept: list[Tensor] = []
         source, options = source_of(name)
         create: Any = partial(timm.create_model, source, num_classes=0, **options)
         try:
@@ -109,11 +110,12 @@ class Backbone(nn.Module):
         return blocks[-count:]
 
     def drop_all_but(self, count: int) -> None:
-        """After this it takes what `encoded` kept for so many blocks, as `self.kept`."""
+        """After this it takes what `encoded` kept for so many blocks, put into `self.kept`."""
         first = self.last_blocks(count)[0]
         for holder, name in self._places_of_blocks()[:-count]:
             setattr(holder, name, _Skipped())
-        first.register_forward_pre_hook(lambda _, given: (self.kept, *given[1:]))
+        kept = self.kept  # the hook must not hold `self`, or its memory would outlast the member
+        first.register_forward_pre_hook(lambda _, given: (kept.pop(), *given[1:]))
 
     def for_encoding(self, blocks: int) -> "Backbone":
         """With `blocks`, a pass ends before so many last ones."""

@@ -10,11 +10,12 @@ import pickle
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from ..core.errors import is_out_of_memory
+from ..core.errors import first_line, is_out_of_memory
 from ..core.progress import note
 from .isolation import RandomStates, generator_of
 from .source_hash import source_hash
@@ -49,6 +50,7 @@ class Captured:
         self.step, self.own = step, own
         self.graph: torch.cuda.CUDAGraph | None = None
         self.given: list[Tensor] = []
+        self.found: Sequence[Tensor] = ()
         self.calls, self.obstacle = 0, ""
 
     def __call__(self, *given: Tensor) -> Sequence[Tensor]:
@@ -87,8 +89,9 @@ class Captured:
                 found = self.step(*self.given)
             finally:
                 torch.cuda.set_sync_debug_mode(mode)
-        if any("called a synchronizing" in str(warning.message) for warning in caught):
-            self._give_up("moves numbers between the card and Python")
+        if waits := [own for own in caught if "called a synchronizing" in str(own.message)]:
+            place = f"{Path(waits[0].filename).name}, line {waits[0].lineno}"
+            self._give_up(f"moves numbers between the card and Python ({place})")
         elif draws() != drawn:
             self._give_up("draws random numbers outside the card")
         self.check()
@@ -99,27 +102,48 @@ class Captured:
         if self.calls > 1 and not self.obstacle and self._state() != self.state:
             self._give_up("changes Python values as it trains")
 
-    def _capture(self) -> torch.cuda.CUDAGraph | None:
+    def _record(self) -> torch.cuda.CUDAGraph:
         # Not `torch.cuda.graph`, which would wait for all members and empty the cache each time.
-        free, total = torch.cuda.mem_get_info()
-        if free < total / 2:
-            torch.cuda.empty_cache()  # which cannot be done while recording
-        graph, generator = torch.cuda.CUDAGraph(), generator_of("cuda")
-        before = generator.clone_state()
-        try:
-            with contextlib.ExitStack() as stack:
-                if gc.isenabled():  # freeing another member's graph would spoil this one
-                    gc.disable()
-                    stack.callback(gc.enable)
-                graph.capture_begin(capture_error_mode="thread_local")
-                stack.callback(graph.capture_end)
-                self.found = self.step(*self.given)
-        except Exception as error:
-            if is_out_of_memory(error):
+        graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+
+        def end() -> None:
+            try:
+                graph.capture_end()
+            except RuntimeError:
+                # torch leaves its allocator recording, and it would never free memory again.
+                _broken.append(graph)
+                with contextlib.suppress(AttributeError, RuntimeError):
+                    torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
                 raise
-            _broken.append(graph)
-            generator.graphsafe_set_state(before)
-            self._give_up("cannot be recorded as a CUDA graph")
-            return None
-        self.graph = graph
+
+        with contextlib.ExitStack() as stack:
+            if gc.isenabled():  # freeing any other graph would spoil this one
+                gc.disable()
+                stack.callback(gc.enable)
+            graph.capture_begin(pool, capture_error_mode="thread_local")
+            stack.callback(end)
+            self.found = self.step(*self.given)
         return graph
+
+    def _capture(self) -> torch.cuda.CUDAGraph | None:
+        generator, (free, total) = generator_of("cuda"), torch.cuda.mem_get_info()
+        before = generator.clone_state()
+        for is_short in dict.fromkeys([free < total / 2, True]):
+            if is_short:
+                torch.cuda.empty_cache()  # which torch cannot do while it records
+            try:
+                self.graph = self._record()
+                break
+            except Exception as error:
+                generator.graphsafe_set_state(before.clone_state())
+                if not is_out_of_memory(error):
+                    self._give_up(f"cannot be recorded ({first_line(error.__context__ or error)})")
+                    break
+                if is_short:
+                    raise
+        return self.graph
+
+    def close(self) -> None:
+        """Now, and not when the collector comes by: that frees what the lane's next graph uses."""
+        torch.cuda.current_stream().synchronize()
+        del self.step, self.graph, self.found, self.given

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from ..core.errors import DivergedError, UserError, is_out_of_memory
+from ..core.errors import DivergedError, UserError, first_line, is_out_of_memory
 from ..core.history import Epoch
 from ..core.progress import Advance, note, unwatched
 from ..core.recipe import Recipe
@@ -99,9 +99,10 @@ class Learner:
                 history, kept = yield from training(model, train, watch, on_batch, lesson)
                 return model, history, kept
             except (DivergedError, RuntimeError, TypeError) as error:
-                if not lesson.half or is_out_of_memory(error):
+                if not lesson.half or is_out_of_memory(error) or "CUDA error" in str(error):
                     raise
-        note("A member failed with 16-bit numbers, and starts again with precision=full.")
+                cause = first_line(error).partition(". ")[0]
+                note(f"A member starts again with precision=full. In 16 bits: {cause}")
         in_full = replace(self, recipe=replace(self.recipe, precision="full"))
         return (yield from in_full.fit(train, watch, seed, on_batch))
 

@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import math
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,15 +40,19 @@ def training(
     on_batch: Advance = unwatched,
     lesson: Lesson | None = None,
 ) -> Turns[tuple[list[Epoch], int]]:
-    """Trains in place, and returns the history and the number of the epoch that was kept.
+    """Trains in place, and returns the history and the number of the epoch that was kept."""
+    with closing(Stepper(classifier, lesson or Lesson(classifier.recipe))) as stepper:
+        return (yield from _epochs(stepper, train, watch, on_batch))
 
-    An epoch's checkpoint is its weights or, within the averaging window, their mean so far.
-    """
+
+def _epochs(
+    stepper: Stepper, train: Rows, watch: Rows | None, on_batch: Advance
+) -> Turns[tuple[list[Epoch], int]]:
+    """An epoch's checkpoint is its weights or, within the averaging window, their mean so far."""
+    classifier, lesson = stepper.model, stepper.lesson
     recipe, device = classifier.recipe, classifier.device
     images, labels = classifier.on_device(train[0]), torch.from_numpy(train[1]).to(device)
-    lesson = lesson or Lesson(recipe)
-    stepper, schedule = Stepper(classifier, lesson), Schedule(recipe, len(labels))
-    sampler = Sampler(recipe, len(labels), device)
+    schedule, sampler = Schedule(recipe, len(labels)), Sampler(recipe, len(labels), device)
     typical_rows = torch.randperm(len(labels), device=device)
     typical_rows = typical_rows[: max(2, recipe.bn_rows or AVERAGE_BN_ROWS)]
     history: list[Epoch] = []

@@ -37,6 +37,11 @@ class Stepper:
         if self.captured:
             self.captured.check()
 
+    def close(self) -> None:
+        self.model.network.zero_grad()
+        if self.captured:
+            self.captured.close()
+
     def _step(self, inputs: Tensor, labels: Tensor, numbers: Sequence[Number]) -> Sequence[Tensor]:
         """`numbers` are all that moves: the images' own share after mixing, and the optimisers'."""
         own_share, *rates = numbers

@@ -76,7 +76,8 @@ class Tuned(nn.Module):
         if self.recipe.tune > 0:
             # The first layers run on one blank picture, for nothing.
             blank = backbone.standardised(backbone.mean.expand(1, -1, backbone.side, backbone.side))
-            backbone.kept, inputs = inputs, blank.contiguous(memory_format=torch.channels_last)
+            backbone.kept.append(inputs)
+            inputs = blank.contiguous(memory_format=torch.channels_last)
         with torch.autocast("cpu", torch.bfloat16, enabled=backbone.is_half):
             pooled = backbone.pooled(inputs).float()
         with torch.autocast("cuda", enabled=False) if pooled.is_cuda else nullcontext():

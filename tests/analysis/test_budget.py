@@ -42,7 +42,7 @@ def clock(monkeypatch):
         clock.now += (seconds := cost(job.learner.recipe) * clock.slowness)
         if clock.now > clock.killed_at:
             raise KeyboardInterrupt
-        member, weights = run(job, advance)
+        member, weights = yield from run(job, advance)
         return replace(member, seconds=seconds), weights
 
     def estimate(timer, trainer):

@@ -1,5 +1,6 @@
 """Members side by side on GPUs. Without a card, lanes on the CPU stand in for its streams."""
 
+import gc
 import random
 from contextlib import nullcontext
 
@@ -141,6 +142,7 @@ def test_a_failure_ends_the_other_members_each_in_its_own_lane():
 def test_a_real_card_that_runs_out_of_memory_loses_nothing(capsys):
     options = {"device": "cuda", "epochs": 2, "batch_size": 512}
     roomy = dr.cross_validate("demo", "onecycle-cnn", run="roomy", **options)
+    gc.collect()
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + 2e9
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])

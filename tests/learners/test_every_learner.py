@@ -145,9 +145,12 @@ def test_killed_at_random_moments_it_resumes_to_the_same_numbers(learner, device
     undisturbed.join()
     seconds, expected = time.monotonic() - start, numbers("tiny")
     moments, finished_counts = random.Random(str(learner)), set()
-    for tenth in range(10):
+    parts = 10 if device == "cpu" else 2  # each process takes seconds to start a card
+    for part in range(parts + 1):
         process = started()
-        time.sleep(seconds * (tenth + moments.random()) / 10)
+        time.sleep(seconds * (part + moments.random()) / parts if part < parts else 0)
+        while part == parts and process.is_alive() and not written_at():
+            time.sleep(0.001)  # the last kill comes right after the first member
         process.kill()
         process.join()
         finished = written_at()

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,8 +22,10 @@ from digit_recognizer.core.errors import DivergedError
 from digit_recognizer.core.pictures import squares
 from digit_recognizer.core.progress import unwatched
 from digit_recognizer.core.turns import to_the_end
+from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.engine.workers import run_jobs
-from digit_recognizer.learners import capture, lesson, loop, precision
+from digit_recognizer.learners import backbone as backbones
+from digit_recognizer.learners import capture, lesson, loop, precision, tuning
 from digit_recognizer.learners.classifier import Classifier
 from digit_recognizer.learners.isolation import isolated
 from digit_recognizer.learners.optimizers import build_optimizers, orthogonalised, together
@@ -99,13 +102,17 @@ TORCHS = {
 
 
 @pytest.fixture
-def captures(monkeypatch):
-    """Each step that could have been captured."""
-    found, start = [], capture.Captured.__init__
-    monkeypatch.setattr(
-        capture.Captured, "__init__", lambda self, *given: start(self, *given) or found.append(self)
-    )
-    return found
+def captures(monkeypatch, capsys):
+    """For each training on a card, whether its step was a graph to the end."""
+    found, close = [], capture.Captured.close
+
+    def noting(self):
+        found.append(bool(self.graph and not self.obstacle))
+        close(self)
+
+    monkeypatch.setattr(capture.Captured, "close", noting)
+    yield found
+    assert "precision=full" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("moves", [True, False])
@@ -121,7 +128,7 @@ def test_the_rate_and_the_momentum_both_follow_one_cycle(device, captures, optim
     list(
         run_jobs([(0, lambda _: loop.training(classifier.on(device), train))], 1, unwatched, device)
     )
-    assert [step.graph is not None for step in captures] == [True] * (device == "cuda")
+    assert captures == [True] * (device == "cuda")
 
     def gap_to_a_plain_loop(cycle_momentum):
         network, (images, labels) = copy.deepcopy(start), map(torch.from_numpy, train)
@@ -198,7 +205,7 @@ def test_a_captured_step_gives_the_bits_of_one_that_is_not(monkeypatch, captures
     monkeypatch.setattr(lesson, "half_type", lambda _: half)
     options = {"layers": "8p,16p,dense32,drop0.2", "mixup": 0.4, "cycle_momentum": True}
     assert cross_validate(run="captured", **options).oof_accuracy.value > 0.7
-    assert len(captures) == 2 and all(step.graph for step in captures)
+    assert captures == [True, True]
     monkeypatch.setattr(capture.Captured, "_capture", lambda self: None)
     cross_validate(run="plain", jobs=1, **options)
     np.testing.assert_equal(numbers("captured"), numbers("plain"))
@@ -282,10 +289,30 @@ def test_a_users_network_trains_as_written_whether_or_not_it_is_captured(
     monkeypatch, captures, kind
 ):
     assert cross_validate(model=kind, run="watched").oof_accuracy.value > 0.5
-    assert [bool(step.obstacle) for step in captures] == [kind is not Plain] * 2
+    assert captures == [kind is Plain] * 2
     monkeypatch.setattr(capture.Captured, "_capture", lambda self: None)
     cross_validate(model=kind, run="plain", jobs=1)
     np.testing.assert_equal(numbers("watched"), numbers("plain"))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("tune", [1, "all"])
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+def test_fine_tuning_is_captured_and_predicts_on_the_cpu(
+    monkeypatch, captures, backbone, tune, half
+):
+    for module in (lesson, backbones, tuning):
+        monkeypatch.setattr(
+            module, "half_type", lambda device: None if str(device) == "cpu" else half
+        )
+    write_album()
+    options = {"backbone": backbone, "tune": tune, "size": 32, "epochs": 20, "lr": 0.003}
+    run = dr.cross_validate("data", folds=2, seeds=1, **options)
+    assert captures == [True, True] and run.oof_accuracy.value > 0.9
+    shutil.rmtree("artifacts/.cache/features", ignore_errors=True)
+    predictor = Predictor(run, device="cpu")
+    again = predictor.probabilities(run.task.test_source)
+    np.testing.assert_allclose(again, predictor.test_probabilities(), atol=0.03)
 
 
 class Loud(Plain):
