@@ -1,34 +1,48 @@
 """Cross-validation on a CUDA card, beside the reference on the same card. Use an idle machine.
 
-python benchmarks/gpu.py DATA [FLAGS…]
+python benchmarks/gpu.py DATA [--recipes NAME…] [--repeats N] [FLAGS…]
 
-Other flags, such as --jobs, go to `digits train-cv`; the reference is always timed in full.
-Nothing is kept. To rehearse without a card:
-python benchmarks/gpu.py demo --device cpu --epochs 1 --folds 2
+Each time is that of a whole `digits train-cv`, from the CSV files, with nothing kept from before.
+Other flags, such as --jobs, go to that command. To rehearse without a card:
+python benchmarks/gpu.py demo --recipes quick --device cpu --epochs 1 --folds 2
 """
 
 import argparse
 import platform
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import torch
-from pipeline import DIGITS, absolute, measured
+from pipeline import DIGITS, absolute
 from reference import reference_seconds
 
 import digit_recognizer as dr
 from digit_recognizer.engine.device import choose_device, describe_device
 
-TARGETS = {
-    "standard": "10 s, and 20 times as fast",
-    "onecycle-cnn": "4 times as fast",
-    "best": "60 s",
-}
+
+def timed(folder: str, *words: str) -> tuple[float, float]:
+    """Seconds in all, and until the run is announced: imports, reading, the card and the folds."""
+    start, start_up, said = time.perf_counter(), 0.0, []
+    pipes: dict = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, *DIGITS, *words], cwd=folder, **pipes) as process:
+        for line in process.stderr or ():
+            said.append(line)
+            if line.startswith("Run ") and not start_up:
+                start_up = time.perf_counter() - start
+    if process.returncode:
+        sys.exit("".join(said))
+    return time.perf_counter() - start, start_up
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], allow_abbrev=False)
     parser.add_argument("data")
     parser.add_argument("--device", default="cuda")
+    parser.add_argument("--recipes", nargs="+", default=["standard", "onecycle-cnn", "best"])
+    parser.add_argument("--repeats", type=int, default=1, help="each with the next --seed")
     given, flags = parser.parse_known_args()
     try:
         device, data = choose_device(given.device), absolute(given.data)
@@ -40,16 +54,17 @@ if __name__ == "__main__":
     )
     yardstick = reference_seconds(data, device)
     print(f"the reference: {yardstick:.1f} s")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        start_up = measured(folder, *DIGITS, "config")["seconds"]
-        print(f"start-up, as `digits config` takes it: {start_up:.1f} s")
-        measured(folder, *DIGITS, "data", "--data", data)  # any download stays out of the times
-        for recipe, target in TARGETS.items():
-            words = ["--data", data, "--recipe", recipe, "--run", recipe, "--device", device]
-            seconds = measured(folder, *DIGITS, "train-cv", *words, *flags)["seconds"]
-            print(
-                f"\n{recipe}: {seconds:.1f} s with start-up, {yardstick / seconds:.1f} times as "
-                f"fast as the reference. The target on an H100: {target}."
-            )
-            print(dr.evaluate(folder / "artifacts" / recipe), flush=True)
+    for recipe in given.recipes:
+        for seed in map(str, range(given.repeats)):
+            with tempfile.TemporaryDirectory() as folder:
+                words = ["--data", data, "--recipe", recipe, "--seed", seed, "--device", device]
+                seconds, start_up = timed(folder, "train-cv", "--run", recipe, *words, *flags)
+                print(
+                    f"\n{recipe}, seed {seed}: {seconds:.1f} s ({start_up:.1f} s of start-up), "
+                    f"{yardstick / seconds:.1f} times as fast as the reference"
+                )
+                run = dr.open_run(Path(folder, "artifacts", recipe))
+                print(dr.evaluate(run))
+                if run.task.answers is not None:
+                    test = dr.write_submission(run, Path(folder, "submission.csv"), tta=False)
+                    print(f"test: {test.test_score}", flush=True)
