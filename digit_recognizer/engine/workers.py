@@ -26,6 +26,8 @@ Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 CGROUP = Path("/sys/fs/cgroup")
+# loky takes 300 MB of growth for a leak, but a worker keeps freed memory on purpose.
+NEVER_RESTARTED = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 WORKER_BYTES = 700_000_000  # torch and a small network, before any data
 # Starting a worker takes about as long as this many forward passes, so less work stays here.
 WORTH_A_WORKER = 200_000
@@ -117,7 +119,7 @@ def run_tasks(
         jobs,
         initializer=_start_worker,
         initargs=(progress_sender, lifeline),
-        env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **NEVER_RESTARTED},
     )
     waiting = iter(tasks)
     running: dict[Future, Key] = {}

@@ -5,12 +5,16 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from support import TINY, digits, numbers, refusal, write_competition, written_at
+
+from digit_recognizer.core.progress import unwatched
+from digit_recognizer.engine.workers import run_tasks
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 
@@ -65,3 +69,14 @@ def test_a_disk_that_fills_up_gives_a_message_and_spoils_nothing(trained):
     digits(*TRAIN)
     assert written_at() == before
     np.testing.assert_equal(numbers("tiny"), expected)
+
+
+def test_a_worker_that_keeps_memory_for_its_next_member_is_not_restarted(recwarn):
+    def keep(megabytes, advance):
+        sys.kept = np.ones(megabytes * 10**6, np.uint8)
+        time.sleep(1.1 * (megabytes > 1))  # loky looks once a second
+        return os.getpid()
+
+    tasks = [(0, partial(keep, size)) for size in (0, 0, 350, 350, 1, 1, 1, 1)]
+    assert len({pid for _, pid in run_tasks(tasks, 2, unwatched)}) <= 2
+    assert not [own for own in recwarn if "restarted" in str(own.message)]
