@@ -1,8 +1,10 @@
 """A pretrained network from timm, with its own preprocessing: bytes in, features out."""
 
 import contextlib
+import copy
 import re
-from functools import partial
+from collections.abc import Iterator
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,35 @@ class _Skipped(nn.Module):
         return inputs
 
 
+def _built(name: str, side: int) -> tuple[Any, int]:
+    """The network, and the nearest side that it takes."""
+    source, options = source_of(name)
+    create: Any = partial(timm.create_model, source, num_classes=0, **options)
+    with _blamed_on(name, side):
+        with torch.device("meta"):
+            outline = create()
+        settings = outline.pretrained_cfg
+        side = side or settings["input_size"][-1]
+        if patch := getattr(getattr(outline, "patch_embed", None), "patch_size", None):
+            side = max(1, side // patch[0]) * patch[0]
+        sized = {"img_size": side} if settings.get("fixed_input_size") else {}
+        return create(pretrained=True, **sized).eval().requires_grad_(False), side
+
+
+_built_once = lru_cache(1)(_built)
+
+
+@contextlib.contextmanager
+def _blamed_on(name: str, side: int) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # timm has hundreds of networks, and each its own complaints
+        raise UserError(
+            f"backbone={name}: timm cannot build it at size {side} "
+            f"({str(error).strip()[:200]}). Check its files, or try another --set size."
+        ) from error
+
+
 class Backbone(nn.Module):
     mean: Tensor
     deviation: Tensor
@@ -46,31 +77,23 @@ class Backbone(nn.Module):
     def __init__(self, name: str, side: int, device: str) -> None:
         super().__init__()
         self.kept: list[Tensor] = []
-        source, options = source_of(name)
-        create: Any = partial(timm.create_model, source, num_classes=0, **options)
-        try:
-            with torch.device("meta"):
-                outline = create()
-            settings = outline.pretrained_cfg
-            side = side or settings["input_size"][-1]
-            if patch := getattr(getattr(outline, "patch_embed", None), "patch_size", None):
-                side = max(1, side // patch[0]) * patch[0]
-            sized = {"img_size": side} if settings.get("fixed_input_size") else {}
-            self.model: Any = create(pretrained=True, **sized).eval().requires_grad_(False)
-            self.side, self.is_half = side, has_fast_bfloat16(device)
-            self.width = self.pooled(torch.zeros(1, 3, side, side)).shape[1]
-        except Exception as error:  # timm has hundreds of networks, and each its own complaints
-            raise UserError(
-                f"backbone={name}: timm cannot build it at size {side} "
-                f"({str(error).strip()[:200]}). Check its files, or try another --set size."
-            ) from error
+        if device.startswith("cuda"):  # where building it takes longer than a member's training
+            with torch.random.fork_rng([]):
+                self.model, self.side = copy.deepcopy(_built_once(name, side))
+        else:
+            self.model, self.side = _built(name, side)
+        settings, self.is_half = self.model.pretrained_cfg, has_fast_bfloat16(device)
         for buffer, key in (("mean", "mean"), ("deviation", "std")):
             self.register_buffer(buffer, 255 * torch.tensor(settings[key]).view(-1, 1, 1))
         for module in self.model.modules() if self.is_half else ():
             if hasattr(module, "fused_attn"):
                 module.fused_attn = False  # the fused kernel takes twice as long on these CPUs
-        self.batch_size = max(1, PIXELS_A_BATCH // side**2) * _batches_as_one(device)
+        self.batch_size = max(1, PIXELS_A_BATCH // self.side**2) * _batches_as_one(device)
         self.to(device).model.to(memory_format=torch.channels_last)
+        with _blamed_on(name, self.side), mixed(half_type(device)):
+            self.width = self.pooled(torch.zeros(1, 3, self.side, self.side, device=device)).shape[
+                1
+            ]
 
     def pixels(self, images: Images, *, mirror: bool = False) -> Tensor:
         if self.mean.is_cuda:

@@ -29,6 +29,11 @@ def _say_once(obstacle: str) -> None:
     note(f"The network or loss {obstacle}, so it trains step by step, which is slower on a GPU.")
 
 
+def _host_draws() -> list[bytes]:
+    python, numpy, own = RandomStates("cpu").on_host
+    return list(map(pickle.dumps, [python, numpy, own.numpy()]))
+
+
 def python_state(own: Sequence[object]) -> object:
     """All that a user's network and loss could remember outside the card's memory."""
     modules = [m for thing in own if isinstance(thing, nn.Module) for m in thing.modules()]
@@ -77,11 +82,7 @@ class Captured:
         _say_once(obstacle)
 
     def _watched(self) -> Sequence[Tensor]:
-        def draws() -> bytes:
-            python, numpy, own = RandomStates("cpu").on_host
-            return pickle.dumps([python, numpy, own.numpy()])
-
-        self.state, drawn, mode = self._state(), draws(), torch.cuda.get_sync_debug_mode()
+        self.state, drawn, mode = self._state(), _host_draws(), torch.cuda.get_sync_debug_mode()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             torch.cuda.set_sync_debug_mode("warn")
@@ -92,7 +93,7 @@ class Captured:
         if waits := [own for own in caught if "called a synchronizing" in str(own.message)]:
             place = f"{Path(waits[0].filename).name}, line {waits[0].lineno}"
             self._give_up(f"moves numbers between the card and Python ({place})")
-        elif draws() != drawn:
+        elif _host_draws() != drawn:
             self._give_up("draws random numbers outside the card")
         self.check()
         return found

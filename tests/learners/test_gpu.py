@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import stand_in_card
 import torch
 from fitting import TINY, rows, untrained
 from photos import photo, put, write_album
@@ -102,6 +103,14 @@ TORCHS = {
 
 
 @pytest.fixture
+def card(device, monkeypatch):
+    """A CUDA card, or the CPU standing in for one."""
+    if device == "cpu":
+        stand_in_card.install(monkeypatch)
+    return device
+
+
+@pytest.fixture
 def captures(monkeypatch, capsys):
     """For each training on a card, whether its step was a graph to the end."""
     found, close = [], capture.Captured.close
@@ -117,7 +126,7 @@ def captures(monkeypatch, capsys):
 
 @pytest.mark.parametrize("moves", [True, False])
 @pytest.mark.parametrize("optimizer", TORCHS)
-def test_the_rate_and_the_momentum_both_follow_one_cycle(device, captures, optimizer, moves):
+def test_the_rate_and_the_momentum_both_follow_one_cycle(card, captures, optimizer, moves):
     still = dict.fromkeys(["size", "crop", "rotate", "zoom", "shift", "shear", "elastic"], 0)
     plain = {"layers": "dense16", "block": "sigmoid", "standardise": "none", "focus": 0}
     cycle = {"epochs": 12, "lr": 0.05, "warmup": 0.3, "anneal": "cos", "cycle_momentum": moves}
@@ -125,10 +134,8 @@ def test_the_rate_and_the_momentum_both_follow_one_cycle(device, captures, optim
     with isolated(0, "cpu"):
         classifier = untrained(recipe, train[0])
     start = copy.deepcopy(classifier.network)
-    list(
-        run_jobs([(0, lambda _: loop.training(classifier.on(device), train))], 1, unwatched, device)
-    )
-    assert captures == [True] * (device == "cuda")
+    list(run_jobs([(0, lambda _: loop.training(classifier.on(card), train))], 1, unwatched, card))
+    assert captures == [True]
 
     def gap_to_a_plain_loop(cycle_momentum):
         network, (images, labels) = copy.deepcopy(start), map(torch.from_numpy, train)
@@ -192,22 +199,22 @@ def test_each_generation_of_cards_gets_the_numbers_that_it_is_fast_in(
     assert (precision.half_type("cuda:1"), precision.half_type("cpu")) == (half, None)
 
 
-def cross_validate(**options):
-    usual = {"folds": 2, "seeds": 1, "device": "cuda", "epochs": 3, "batch_size": 32}
+def cross_validate(device, **options):
+    usual = {"folds": 2, "seeds": 1, "device": device, "epochs": 3, "batch_size": 32, "jobs": 2}
+    usual |= {"jobs": 1} if device == "cpu" else {}
     if not Path("data").exists():
         write_competition("data", *(array[:1100] for array in real_digits()), test_rows=100)
     return dr.cross_validate("data", "quick", **usual | options)
 
 
-@pytest.mark.cuda
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
-def test_a_captured_step_gives_the_bits_of_one_that_is_not(monkeypatch, captures, half):
+def test_a_captured_step_gives_the_bits_of_one_that_is_not(card, monkeypatch, captures, half):
     monkeypatch.setattr(lesson, "half_type", lambda _: half)
-    options = {"layers": "8p,16p,dense32,drop0.2", "mixup": 0.4, "cycle_momentum": True}
-    assert cross_validate(run="captured", **options).oof_accuracy.value > 0.7
+    options = {"layers": "8p,16p,dense32,drop0.2", "size": 12, "mixup": 0.4, "cycle_momentum": True}
+    assert cross_validate(card, run="captured", **options).oof_accuracy.value > 0.7
     assert captures == [True, True]
     monkeypatch.setattr(capture.Captured, "_capture", lambda self: None)
-    cross_validate(run="plain", jobs=1, **options)
+    cross_validate(card, run="plain", jobs=1, **options)
     np.testing.assert_equal(numbers("captured"), numbers("plain"))
 
 
@@ -268,8 +275,7 @@ class Rebinding(Plain):
 
 class Unrecordable(Plain):
     def twist(self, hidden):
-        if hidden.is_cuda:
-            torch.cuda.current_stream().query()
+        torch.cuda.current_stream().query()
         return hidden
 
 
@@ -281,17 +287,16 @@ def test_what_a_network_remembers_in_python_is_seen(kind):
     assert (capture.python_state([network]) == before) == (kind is Plain)
 
 
-@pytest.mark.cuda
 @pytest.mark.parametrize(
     "kind", [Plain, Reading, Drawing, Counting, CountingEpochs, Rebinding, Unrecordable]
 )
 def test_a_users_network_trains_as_written_whether_or_not_it_is_captured(
-    monkeypatch, captures, kind
+    card, monkeypatch, captures, kind
 ):
-    assert cross_validate(model=kind, run="watched").oof_accuracy.value > 0.5
+    assert cross_validate(card, model=kind, run="watched").oof_accuracy.value > 0.5
     assert captures == [kind is Plain] * 2
     monkeypatch.setattr(capture.Captured, "_capture", lambda self: None)
-    cross_validate(model=kind, run="plain", jobs=1)
+    cross_validate(card, model=kind, run="plain", jobs=1)
     np.testing.assert_equal(numbers("watched"), numbers("plain"))
 
 
@@ -320,13 +325,12 @@ class Loud(Plain):
         return hidden * 1e6 / 1e6
 
 
-@pytest.mark.cuda
-def test_what_overflows_in_fp16_is_trained_again_in_full(monkeypatch):
+def test_what_overflows_in_fp16_is_trained_again_in_full(card, monkeypatch):
     monkeypatch.setattr(lesson, "half_type", lambda _: torch.float16)
-    full = cross_validate(model=Loud, precision="full")
-    np.testing.assert_equal(cross_validate(model=Loud).oof, full.oof)
+    full = cross_validate(card, model=Loud, precision="full")
+    np.testing.assert_equal(cross_validate(card, model=Loud).oof, full.oof)
     with pytest.raises(DivergedError):
-        cross_validate(lr=1e30)
+        cross_validate(card, lr=1e30, **TINY_SETTINGS)
 
 
 def test_a_run_learns_resumes_and_predicts_on_the_cpu(device):
