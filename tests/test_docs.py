@@ -71,6 +71,13 @@ def test_links_lead_somewhere():
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
+def test_the_notebook_finds_the_project_by_a_file_that_it_has():
+    (mark,) = re.findall(
+        r"digit_recognizer/\w+\.py", (ROOT / "notebooks/kaggle.ipynb").read_text("utf-8")
+    )
+    assert (ROOT / mark).is_file()
+
+
 def test_every_setting_is_documented():
     page = (ROOT / "docs/recipes.md").read_text("utf-8")
     assert [f.name for f in fields(Recipe) if f"`{f.name}`" not in page] == ["model", "name"]

@@ -14,6 +14,11 @@ from ..core.errors import UserError
 from ..kaggle import KaggleError
 
 
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # which timm imports, and which would then print "leaks"
+        gc.freeze()
+
+
 class Stage(click.Command):
     """Its function prints the result in words, and returns it as a JSON value."""
 
@@ -35,7 +40,7 @@ class Stage(click.Command):
         # Importing torch and matplotlib makes a million lasting objects. Searching them for
         # cycles, again and again and once more at exit, would take a fifth of a short command.
         gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        atexit.register(_skip_the_last_collection)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace", line_buffering=True)
         try:

@@ -6,13 +6,12 @@ import numbers
 import re
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import Any, Literal, Union, cast, get_args, get_origin
 
 import numpy as np
 
 from .errors import UserError
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _ALSO: dict[Any, Any] = {int: numbers.Integral, float: numbers.Real, bool: (int, np.bool_)}
 
 
@@ -34,7 +33,7 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def checked(function: Function) -> Function:
+def checked[Function: Callable[..., Any]](function: Function) -> Function:
     """A wrong argument then raises a UserError that names it, and no TypeError from deep inside."""
     signature, name = inspect.signature(function), function.__name__
 

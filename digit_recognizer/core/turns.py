@@ -1,13 +1,11 @@
 """Work that pauses whenever it would wait for a GPU, so that other work can take a turn."""
 
 from collections.abc import Generator
-from typing import TypeVar
 
-Result = TypeVar("Result")
-Turns = Generator[None, None, Result]
+type Turns[Result] = Generator[None, None, Result]
 
 
-def to_the_end(work: Turns[Result]) -> Result:
+def to_the_end[Result](work: Turns[Result]) -> Result:
     while True:
         try:
             next(work)

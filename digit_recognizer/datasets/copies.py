@@ -153,7 +153,7 @@ def find_copies(
     """
     keep_freed_memory()
     _, rows, distinct, repeats = np.unique(keys, True, True, True)
-    turned = facing if are_photos else np.asarray
+    turned: Any = facing if are_photos else np.asarray
     smooth = np.concatenate(_in_blocks(lambda s: turned(smoothed(images[rows[s]])), len(rows)))
     search = _Search(smooth, np.isin(np.arange(len(rows)), distinct[known:]), are_photos)
     with threadpool_limits(1, "blas"):

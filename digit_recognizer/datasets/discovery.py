@@ -5,7 +5,6 @@ import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from ..core.errors import UserError
 from .columns import ID_NAMES, LABEL_NAMES, is_named
@@ -22,7 +21,6 @@ _LABEL_FILE = r"labels?|targets?|(?<![a-z])y(?![a-z])"
 _EXAMPLE, _SUBMISSION = "(sample|example|template|format|dummy)", "sub(mi[a-z]*)?"
 SAMPLE = rf"{_EXAMPLE}.?{_SUBMISSION}(?![a-z])|{_SUBMISSION}.?{_EXAMPLE}|^sample(?=\.|$)"
 SOLUTION = r"^solution\."
-AnyFile = TypeVar("AnyFile", bound=File)
 DEEPEST = 3  # folders or zips within each other
 
 
@@ -121,7 +119,7 @@ def _listing(place: File, depth: int = DEEPEST) -> list[File]:
     return listings[whole[0]] if whole else files
 
 
-def only(files: list[AnyFile], role: str, plain_stem: str = "") -> AnyFile | None:
+def only[AnyFile: File](files: list[AnyFile], role: str, plain_stem: str = "") -> AnyFile | None:
     """The one file for a role. A plain name such as `train.csv`, and an unpacked copy, win."""
     files = [file for file in files if _stem(file) == (plain_stem or role)] or files
     paths = set(map(str, files))

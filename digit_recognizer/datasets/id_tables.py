@@ -63,7 +63,7 @@ class IdTable:
     def column(self, pattern: str) -> str | None:
         return next((n for n in self.columns if re.fullmatch(pattern, plain_name(n))), None)
 
-    def refuse(self, position: int, problem: str) -> UserError:
+    def refuse(self, position: int | np.integer, problem: str) -> UserError:
         return UserError(f"{self.file}, line {self.lines[position]}: {problem}")
 
     def rows_among(self, ids: np.ndarray, what: str, *, all_of_them: bool = False) -> np.ndarray:
@@ -109,7 +109,7 @@ class IdTable:
         if task.has_tags:
             return tag_marks(cells, one_word(task.classes))
         found = class_positions(cells, task.classes)
-        for line in np.flatnonzero(found < 0)[:1]:
+        for line in np.flatnonzero(found < 0)[:1].tolist():
             raise self.refuse(
                 line, f"{str(cells[line])!r} is none of the classes ({some_of(task.classes)})."
             )

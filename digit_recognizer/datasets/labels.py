@@ -57,7 +57,7 @@ def _strays(counts: Counter[str], sample: set[str]) -> list[str]:
     def is_stray(name: str) -> bool:
         kin = [other for other in counts if kinds[other] == kinds[name] and other != name]
         if GAP.fullmatch(name):
-            return are_numbers or counts[name] <= usual / 2
+            return are_numbers or bool(counts[name] <= usual / 2)
         if are_numbers and not is_number(name):
             # Beside digits, letters or signs may be classes too, as in EMNIST or a formula.
             if len(name) == 1 and name != "?" and any(len(n) == 1 for n in named & set(kin)):

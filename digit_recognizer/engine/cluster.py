@@ -11,7 +11,6 @@ from typing import Any
 
 from ..core.errors import UserError
 from ..core.progress import note
-from .workers import Key, Result
 
 try:
     import ray
@@ -59,7 +58,7 @@ def _call(task: Callable[[Any], Any], data: Any) -> Any:
     return task(data)
 
 
-def run_tasks(
+def run_tasks[Key, Result](
     tasks: Iterable[tuple[Key, Callable[[Any], Result]]], data: Any, device: str, jobs: int | None
 ) -> Generator[tuple[Key, Result], None, None]:
     """Calls each task with `data`, which each node fetches once. Yields results as they end."""

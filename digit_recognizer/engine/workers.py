@@ -13,7 +13,6 @@ from itertools import islice
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
@@ -21,9 +20,6 @@ from ..core.errors import UserError
 from ..core.progress import Advance
 from ..core.turns import Turns, to_the_end
 from ..learners.learner import Learner
-
-Key = TypeVar("Key")
-Result = TypeVar("Result")
 
 CGROUP = Path("/sys/fs/cgroup")
 # loky takes 300 MB of growth for a leak, but a worker keeps freed memory on purpose.
@@ -81,11 +77,11 @@ def choose_jobs(
     return max(1, min(tasks, cores(), fitting))
 
 
-def _to_the_end(task: Callable[[Advance], Turns[Result]], advance: Advance) -> Result:
+def _to_the_end[Result](task: Callable[[Advance], Turns[Result]], advance: Advance) -> Result:
     return to_the_end(task(advance))
 
 
-def run_jobs(
+def run_jobs[Key, Result](
     tasks: Iterable[tuple[Key, Callable[[Advance], Turns[Result]]]],
     jobs: int,
     advance: Advance,
@@ -103,7 +99,7 @@ def run_jobs(
     return run_heads(whole, jobs, advance, head_rows)
 
 
-def run_tasks(
+def run_tasks[Key, Result](
     tasks: Iterable[tuple[Key, Callable[[Advance], Result]]], jobs: int, advance: Advance
 ) -> Generator[tuple[Key, Result], None, None]:
     """Yields each result as it ends. Tasks are drawn only as workers fall free, to save memory."""
@@ -147,7 +143,7 @@ def run_tasks(
             end.close()
 
 
-def run_heads(
+def run_heads[Key, Result](
     tasks: Iterable[tuple[Key, Callable[[Advance], Result]]], jobs: int, advance: Advance, rows: int
 ) -> Generator[tuple[Key, Result], None, None]:
     """In threads, as heads on frozen features take less time than a worker takes to start."""
@@ -192,7 +188,7 @@ def _start_worker(progress_sender: Connection, lifeline: Connection) -> None:
     threading.Thread(target=die_with_parent, daemon=True).start()
 
 
-def _run_in_worker(task: Callable[[Advance], Result]) -> Result:
+def _run_in_worker[Result](task: Callable[[Advance], Result]) -> Result:
     unsent, sent_at = 0, time.monotonic()
 
     def advance(amount: int) -> None:

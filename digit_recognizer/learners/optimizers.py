@@ -115,7 +115,7 @@ class Nesterov(Optimizer):
 class Muon(Nesterov):
     """With each update's singular values pushed towards 1 (Jordan, 2024).
 
-    torch.optim.Muon refuses convolution kernels, and is missing from torch 2.6.
+    torch.optim.Muon refuses convolution kernels.
     """
 
     def _decay(self, weights: list[Tensor], gradients: list[Tensor], kept: Number) -> None:

@@ -39,7 +39,7 @@ def squares_on(device: torch.device, images: Images, side: int) -> Tensor:
         pieces = _decoders().map(_decoded, (images[s : s + PICTURES_A_THREAD] for s in starts))
         decoded = [picture for piece in pieces for picture in piece]
         sizes = np.array([picture.shape[:2] for picture in decoded])
-        shape = len(decoded), *sizes.max(0).tolist(), 3
+        shape = [len(decoded), *map(int, sizes.max(0)), 3]
         padded = torch.empty(shape, dtype=torch.uint8, pin_memory=device.type == "cuda")
         for place, picture in zip(padded.numpy(), decoded, strict=True):
             place[: picture.shape[0], : picture.shape[1]] = picture

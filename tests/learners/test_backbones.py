@@ -83,7 +83,7 @@ def test_the_heads_parts_are_scikit_learns():
         fitted = head._kernel(points, landmarks) @ weights + bias
         np.testing.assert_allclose(fitted, expected, atol=gap)
     linear = head._logistic(points, marks, False, 0.5)
-    expected = LogisticRegression(C=2).fit(points, labels).predict_proba(points)
+    expected = LogisticRegression(alpha=0.5).fit(points, labels).predict_proba(points)
     np.testing.assert_allclose(
         head._probabilities(points @ linear[:-1] + linear[-1], False), expected, atol=0.05
     )
