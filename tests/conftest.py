@@ -17,6 +17,11 @@ def empty_working_directory(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def fast_gpu(monkeypatch):
+    monkeypatch.setenv("DIGITS_FAST_GPU", "1")
+
+
+@pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     look_up = socket.getaddrinfo
 

@@ -80,7 +80,7 @@ def install(monkeypatch):
     for name, stand_in in cuda.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(capture, "generator_of", lambda _: Generator())
-    monkeypatch.setattr(stepping, "CARDS", ["cpu"])
+    monkeypatch.setattr(stepping, "is_fast_gpu", lambda _: True)
     monkeypatch.setattr(
         lesson, "mixed", lambda half: torch.autocast("cpu", half, bool(half), False)
     )

@@ -1,5 +1,6 @@
 """The values that every other layer shares. Nothing here needs torch."""
 
+import os
 from functools import singledispatch
 from pathlib import Path
 
@@ -8,6 +9,11 @@ CACHE = ARTIFACTS / ".cache"
 # Differences within ±0.05 percentage points (14 of Kaggle's 28,000 test rows) count as none.
 MARGIN = 0.0005
 METRICS = "accuracy, balanced-accuracy, log-loss, auc, kappa, f1, macro-f1 or map@K"
+
+
+def is_fast_gpu(device: object) -> bool:
+    """Lanes, CUDA graphs and 16 bits have not run on a card yet, so they have to be asked for."""
+    return str(device).startswith("cuda") and os.environ.get("DIGITS_FAST_GPU") == "1"
 
 
 @singledispatch

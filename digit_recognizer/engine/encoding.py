@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import CACHE
+from ..core import CACHE, is_fast_gpu
 from ..core.pictures import Images, Pictures, keys_of, squares
 from ..core.progress import progress
 from ..core.task import digest
@@ -51,7 +51,8 @@ class Encoder:
             from ..learners.isolation import isolated
 
             recipe, device = self.learner.recipe, self.learner.device
-            threads = (self.jobs or cores()) if device == "cpu" else GPU_THREADS
+            threads = (self.jobs or cores()) if device == "cpu" else 1
+            threads = GPU_THREADS if is_fast_gpu(device) else threads
             title = f"Reading {total:,} pictures with {Path(name).name}"
             # Threads with a core each beat torch's own, and share one copy of the weights.
             with isolated(0, device), ThreadPoolExecutor(threads) as pool:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field, replace
 from statistics import mean
 
-from ..core import Result
+from ..core import Result, is_fast_gpu
 from ..core.errors import UserError
 from ..core.progress import unwatched
 from ..core.recipe import Recipe
@@ -43,7 +43,7 @@ class Timer:
     def _trial(self, trainer: Trainer, missing: Missing, jobs: int) -> _Trial:
         recipe, began = missing.place.plan.recipe, time.perf_counter()
         if (key := replace(recipe, epochs=1, min_steps=0)) not in self._trials:
-            in_workers = jobs > 1 and not trainer.device.startswith("cuda")
+            in_workers = jobs > 1 and not is_fast_gpu(trainer.device)
             at_once = 1 if self.is_brief and (in_workers or recipe.is_frozen) else jobs
             encoding = trainer.inputs(missing.place.plan, trial=True)[2]
             job = replace(trainer.job(missing, trial=True), trial_seconds=1 if self.is_brief else 3)

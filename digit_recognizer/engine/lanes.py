@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ..core import is_fast_gpu
 from ..core.errors import UserError, is_out_of_memory
 from ..core.progress import Advance, note
 from ..core.turns import Turns
@@ -24,7 +25,9 @@ MOST_A_CARD = 32  # torch has so many streams, and then hands out the same ones 
 
 def cards_of(device: str) -> list[str]:
     """Plain `cuda` means all of them."""
-    return [device] if ":" in device else [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    if ":" in device or not is_fast_gpu(device):
+        return [device]
+    return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
 
 
 def free_memory(card: str) -> int:

@@ -7,6 +7,8 @@ import sys
 import threading
 from collections.abc import Iterator
 
+from ..core import is_fast_gpu
+
 _started: list[threading.Thread] = []
 
 
@@ -28,7 +30,7 @@ def _wake(device: str, imported: threading.Event) -> None:
 def waking(requested: str) -> Iterator[None]:
     """On leaving it torch is imported whole, as importing a part of it meanwhile could fail."""
     device, imported = "cuda" if requested == "auto" else requested, threading.Event()
-    if "torch" in sys.modules or not device.startswith("cuda") or not shutil.which("nvidia-smi"):
+    if "torch" in sys.modules or not is_fast_gpu(device) or not shutil.which("nvidia-smi"):
         yield
         return
     # With CUDA's usual 8 queues, a ninth member would wait behind another.

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+from ..core import is_fast_gpu
 from ..core.errors import UserError
 from ..core.progress import Advance
 from ..core.turns import Turns, to_the_end
@@ -64,7 +65,7 @@ def choose_jobs(
         work, data_bytes = work * TUNED_COST, TUNED_BYTES // 4
     if requested is not None:
         return max(1, min(requested, tasks))
-    if device.startswith("cuda"):
+    if is_fast_gpu(device):
         from .lanes import cards_of, free_memory
 
         most, needed = TUNED_LANES if any(own.recipe.tune for own in learners) else LANES
@@ -89,7 +90,7 @@ def run_jobs[Key, Result](
     head_rows: int | None = None,
 ) -> Generator[tuple[Key, Result], None, None]:
     """Trainings: in lanes on a GPU, and otherwise in workers or, if they are heads, in threads."""
-    if device.startswith("cuda") and head_rows is None:
+    if is_fast_gpu(device) and head_rows is None:
         from .lanes import lanes_on, run_in_lanes
 
         return run_in_lanes(tasks, lanes_on(device, jobs), advance)

@@ -12,6 +12,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from ..core import is_fast_gpu
 from ..core.errors import UserError
 from ..core.pictures import Images, squares
 from .precision import half_type, mixed
@@ -27,7 +28,7 @@ def has_fast_bfloat16(device: str) -> bool:
 
 
 def _batches_as_one(device: str) -> int:
-    if not device.startswith("cuda"):
+    if not is_fast_gpu(device):
         return 1 if device == "cpu" else 8
     return min(32, torch.cuda.get_device_properties(device).total_memory // 10**9 or 1)
 
@@ -77,7 +78,7 @@ class Backbone(nn.Module):
     def __init__(self, name: str, side: int, device: str) -> None:
         super().__init__()
         self.kept: list[Tensor] = []
-        if device.startswith("cuda"):  # where building it takes longer than a member's training
+        if is_fast_gpu(device):  # where building it takes longer than a member's training
             with torch.random.fork_rng([]):
                 self.model, self.side = copy.deepcopy(_built_once(name, side))
         else:
@@ -96,7 +97,7 @@ class Backbone(nn.Module):
             ]
 
     def pixels(self, images: Images, *, mirror: bool = False) -> Tensor:
-        if self.mean.is_cuda:
+        if is_fast_gpu(self.mean.device):
             pixels = squares_on(self.mean.device, images, self.side)
         else:
             pixels = torch.from_numpy(squares(images, self.side)).to(self.mean.device)

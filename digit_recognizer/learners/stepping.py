@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from ..core import is_fast_gpu
 from .capture import Captured
 from .classifier import Classifier
 from .lesson import Lesson
@@ -14,7 +15,6 @@ from .optimizers import Number, build_optimizers
 if TYPE_CHECKING:
     from .tuning import Tuned
 
-CARDS = ["cuda"]  # the kinds of device that can record a step
 # A GPU augments many batches as fast as one. So many at most, with so many pixel values in all:
 MOST_BATCHES, MOST_VALUES = 32, 2**24
 
@@ -26,7 +26,7 @@ class Stepper:
         self.optimizers = build_optimizers(model.network, recipe, own_optimizer)
         self.weights = list(model.network.parameters())
         self.batches_at_once, self.captured = 1, None
-        if model.device.type in CARDS:
+        if is_fast_gpu(model.device):
             fitting = MOST_VALUES // (recipe.batch_size * model.values_an_image)
             self.batches_at_once = max(1, min(MOST_BATCHES, fitting))
             # The default stream cannot be recorded; engine/lanes.py gives each member its own.

@@ -15,6 +15,7 @@ from digit_recognizer.core.progress import unwatched
 from digit_recognizer.engine import lanes, trainer
 from digit_recognizer.engine.workers import choose_jobs
 from digit_recognizer.learners.learner import Learner
+from digit_recognizer.learners.precision import half_type
 
 SETTINGS = TINY_SETTINGS | {"layers": "8p,16p,dense32,drop0.2", "mixup": 0.4, "folds": 3}
 
@@ -97,6 +98,13 @@ def test_fewer_run_at_once_on_a_small_card(two_cards, monkeypatch, device, gigab
     monkeypatch.setattr(lanes, "free_memory", lambda card: int(gigabytes * 1e9))
     learner = Learner(RECIPES["standard"], (1, 28, 28), 10)
     assert choose_jobs(None, device, [learner], 40, 10**9, 70_000) == jobs
+
+
+def test_unless_it_is_asked_for_a_card_trains_one_member_in_full_precision(two_cards, monkeypatch):
+    monkeypatch.delenv("DIGITS_FAST_GPU")
+    learner = Learner(RECIPES["standard"], (1, 28, 28), 10)
+    assert choose_jobs(None, "cuda", [learner], 40, 10**9, 70_000) == 1
+    assert half_type("cuda") is None and lanes.cards_of("cuda") == ["cuda"]
 
 
 def test_members_that_take_turns_end_as_they_do_alone(device, monkeypatch):
