@@ -144,7 +144,9 @@ def prepare(
     recipes = recipes or ["quick" if task.source == "demo" and not budget else "standard"]
     settings, code = plain_settings(settings)
     images = "photo" if task.train_pictures else "small" if task.is_photographic else ""
-    plans = plans_for(base, recipes, settings, [own.identity for own in models], images)
+    side = 0 if budget or task.is_drawn else max(task.shape[1:])  # a budget has its own trials
+    plans = plans_for(base, recipes, settings, [own.identity for own in models], images, side)
+    settings = [pair for pair in settings if pair[0] != "adapt"]
     if budget and len(plans) > 1:
         raise UserError("--budget chooses among candidates of its own. Give each setting once.")
     if relabel:

@@ -15,6 +15,7 @@ BLENDS = {
     "small-best": ["small-large", "small-standard", "small-tuned"],
 }
 LEVELS = ("quick", "standard", "best")
+LARGEST_ADAPTED = 32
 _ONLY_FROM_SCRATCH = {"layers", "block", "engine"}
 
 
@@ -139,6 +140,19 @@ def resolved(name: str, kind: str, changes: Mapping[str, object]) -> str:
         return name
     is_tuned = name != "best" and str(changes.get("tune", 0)).strip() != "0"
     return f"{kind or 'small'}-{'tuned' if is_tuned else name}"
+
+
+def is_adaptable(name: str) -> bool:
+    return name in (*LEVELS, *BLENDS["best"])
+
+
+def adapted(recipe: Recipe, side: int) -> Recipe:
+    """For images that are not strokes. Those bear distortion and need no detail; shapes and
+    textures do. And where many rows stay hard, dwelling on them does harm.
+    """
+    gentle = replace(recipe, rotate=0.0, zoom=0.0, shift=0.04, shear=0.0, elastic=0.0, gamma=1.0)
+    size = 0 if recipe.model else min(max(side, _STANDARD.size), LARGEST_ADAPTED)
+    return replace(gentle, focus=0.0, size=size)
 
 
 def named_recipe(name: str) -> Recipe:

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .errors import UserError
-from .named_recipes import BLENDS, named_recipe, origin, resolved
+from .named_recipes import BLENDS, adapted, is_adaptable, named_recipe, origin, resolved
 from .progress import note
-from .recipe import Recipe
+from .recipe import Recipe, typed_as
 from .split import TENTH
 from .task import digest
 
@@ -118,7 +118,9 @@ class Plan:
         recipes += [self.added.digest] if self.added.digest else []
         return digest(recipes, self.kind, self.folds, self.seed, sorted(data.items()), *within)
 
-    def command(self, source: str, read_with: str, name: str, *, on_photos: bool = False) -> str:
+    def command(
+        self, source: str, read_with: str, name: str, *, on_photos: bool = False, drawn: bool = True
+    ) -> str:
         """The command that trains, or resumes, this plan; Python, if its model has no file."""
         base, changes = self.origin
         recipe = self.trained[0].recipe
@@ -127,6 +129,8 @@ class Plan:
         changes = {key: value for key, value in changes.items() if key not in code}
         if on_photos and not recipe.model and not recipe.backbone:
             changes["backbone"] = "none"
+        if not drawn and is_adaptable(base):  # `changes` has all that adapting changed
+            changes["adapt"] = False
         reading = {key: value for key, value in json.loads(read_with).items() if value}
         options: dict = {"recipe": base}
         options |= {"folds": self.folds, "seeds": self.seeds} if self.kind == "cv" else {}
@@ -163,17 +167,28 @@ def plans_for(
     settings: Iterable[tuple[str, object]] = (),
     models: Sequence[str] = (),
     kind_of_images: str = "",
+    adapt_to: int = 0,
 ) -> list[Plan]:
-    """A plan like `base` for each combination, where a recipe, model or setting is repeated."""
+    """A plan like `base` for each combination, where a recipe, model or setting is repeated.
+
+    `adapt_to` is the images' side, if they are not strokes.
+    """
     values: dict[str, list[object]] = {}
     for key, value in settings:
         values.setdefault(setting_name(key), []).append(value)
     if models and "layers" in values:
         raise UserError("--model replaces the setting `layers`. Give one of the two.")
 
+    were_adapted: list[str] = []
+
     def plan(name: str | Recipe, model: str, changes: dict[str, object], seed: int) -> Plan:
         if isinstance(name, Recipe) or name not in BLENDS:
             recipe = (name if isinstance(name, Recipe) else named_recipe(name)).with_model(model)
+            changes = dict(changes)
+            adapts = typed_as(bool, "adapt", changes.pop("adapt", True))
+            if adapts and adapt_to and isinstance(name, str) and is_adaptable(name):
+                recipe = adapted(recipe, adapt_to)
+                were_adapted.append(name)
             used = {k: v for k, v in changes.items() if recipe.changed(changes).uses(k)}
             return replace(base, recipe=recipe.changed(used), seed=seed)
         if model:
@@ -191,6 +206,11 @@ def plans_for(
         if isinstance(name, str) and not model:
             name = resolved(name, kind_of_images, changes)
         plans.append(plan(name, model, changes, base.seed))  # type: ignore[arg-type]
+    if were_adapted:
+        note(
+            "These images are not pen strokes, so the recipe sees them finer and distorts them "
+            "less. --set adapt=false turns that off."
+        )
     for key in values:
         if not any(part.recipe.uses(key) for found in plans for part in found.trained):
             note(

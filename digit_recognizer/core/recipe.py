@@ -238,9 +238,14 @@ def _typed(key: str, value: object) -> Any:
     if (key, text) == ("tune", "all"):
         return -1
     if key == "flip":
-        text = {"true": "horizontal", "false": "none"}.get(text, text)
+        return {"true": "horizontal", "false": "none"}.get(text, text)
     if key in ("layers", "class_weights"):
-        text = ",".join(re.findall(r"[^\s,()\[\]]+", text))
+        return ",".join(re.findall(r"[^\s,()\[\]]+", text))
+    return typed_as(kind, key, value)
+
+
+def typed_as(kind: type, key: str, value: object) -> Any:
+    text = str(value).strip().lower()
     try:
         if kind is bool:
             return {"true": True, "1": True, "false": False, "0": False}[text]

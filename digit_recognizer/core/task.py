@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from . import Result
 from .pictures import Pictures, keys_of
 
 DEFAULT_HEADER = ("ImageId", "Label")
+MOST_INK_IN_PATCHES = 0.06  # thick digits have up to 0.03; clothes and photos over 0.15
 
 
 def digest(*parts: object) -> str:
@@ -146,3 +148,15 @@ class Task(Result):
         colour, border = np.ptp(sample, axis=1).mean(), np.ptp(sample[:, :, 0], axis=2).mean()
         neighbours = np.abs(np.diff(sample.astype(np.int16), axis=3)).mean()
         return bool(colour > 5 and border > 20 and neighbours < 0.5 * sample.std())
+
+    @cached_property
+    def is_drawn(self) -> bool:
+        """Thin strokes on a plain ground: little ink is in patches a fifth of the image wide."""
+        sample = self.train_images[:: len(self.labels) // 300 + 1].astype(np.float32)
+        ground = np.median(sample[:, :, [0, 0, -1, -1], [0, -1, 0, -1]], 2)
+        ink = in_patches = np.abs(sample - ground[:, :, None, None]).max(1)
+        side = min(self.shape[1:])
+        for axis in (1, 2):
+            patch = min(side, max(3, round(side / 5) | 1))
+            in_patches = sliding_window_view(in_patches, patch, axis).min(-1)
+        return bool(in_patches.sum() <= MOST_INK_IN_PATCHES * ink.sum())

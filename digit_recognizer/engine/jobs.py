@@ -76,6 +76,7 @@ class Job:
     held_out: Any
     test: Any
     trial_seconds: float = 3.0
+    cost: int = 1  # what each pass of an image counts as progress
 
     @classmethod
     def of(cls, learner: Learner, seed: int, share: Share, rows: Rows, test: Any) -> "Job":
@@ -86,17 +87,21 @@ class Job:
 
     def run(self, advance: Advance) -> Turns[Outcome]:
         """Divergence is returned, so that it does not stop the other runs of a sweep."""
+
+        def passed(images: int) -> None:
+            advance(self.cost * images)
+
         with self.learner.seeded(self.seed):
             start = time.perf_counter()
             try:
                 model, history, kept = yield from self.learner.fit(
-                    self.train, self.watch, self.seed, lambda rows: advance(TRAINING_COST * rows)
+                    self.train, self.watch, self.seed, lambda rows: passed(TRAINING_COST * rows)
                 )
             except DivergedError as error:
                 return error
-            oof = model.predict(self.held_out, on_batch=advance)
-            oof_tta = model.predict_with_tta(self.held_out, oof, advance)
-            test = model.predict(self.test, on_batch=advance)
+            oof = model.predict(self.held_out, on_batch=passed)
+            oof_tta = model.predict_with_tta(self.held_out, oof, passed)
+            test = model.predict(self.test, on_batch=passed)
         cost = time.perf_counter() - start, self.learner.device
         return Member(history, kept, *cost, oof, oof_tta, test), model.weights()
 

@@ -29,7 +29,9 @@ from .device import choose_device, describe_device
 from .encoding import Encoder
 from .jobs import TRAINING_COST, Job, Outcome, Share, run_on_a_node
 from .placing import Place, Placer
-from .workers import choose_jobs, run_jobs
+from .workers import choose_jobs, cores, run_jobs
+
+MOST_THREADS = 8  # for a single model, whose batches are too small to share among more
 
 
 @dataclass(frozen=True)
@@ -205,6 +207,8 @@ class Trainer:
     def _order(self, missing: Missing) -> tuple[Learner, int, Share, np.ndarray]:
         recipe, member = missing.recipe, missing.member
         learner = self.learner(recipe, "cpu" if recipe.engine == "numpy" else self.device)
+        if len(self.plans) == 1 and missing.place.plan.kind != "cv" and not self.cluster:
+            learner = replace(learner, threads=self.requested_jobs or min(cores(), MOST_THREADS))
         labels = self.additions.labels(self.task, member.fold)
         return learner, missing.place.plan.seed_of(member), missing.share, labels
 
@@ -214,7 +218,7 @@ class Trainer:
         return Job.of(learner, seed, share, (train, labels), test)
 
     def _on_cluster(
-        self, queue: Iterable[Missing], advance: Advance
+        self, queue: Iterable[Missing], advance: Advance, work: Mapping[int, int]
     ) -> Generator[tuple[Missing, Outcome], None, None]:
         from . import cluster
 
@@ -224,7 +228,7 @@ class Trainer:
         )
         advance(0)  # starts the clock, as the next report comes only with a finished member
         for missing, outcome in cluster.run_tasks(tasks, data, self.device, self.requested_jobs):
-            advance(self._work([missing]))
+            advance(work[id(missing)])
             yield missing, outcome
 
     def _run(self, queue: list[Missing], diverged: set[Place]) -> None:
@@ -234,14 +238,16 @@ class Trainer:
         wanted = (missing for missing in queue if missing.whole not in diverged)
         where = "on the cluster" if self.cluster else f"{jobs} at a time"
         title = f"Training {len(queue)} on {self.device}, {where}"
+        recipes = {missing.recipe for missing in queue}
+        costs = {own: self.learner(own).cost() if len(recipes) > 1 else 1 for own in recipes}
+        work = {id(missing): costs[missing.recipe] * self._work([missing]) for missing in queue}
+        tasks = ((m, replace(self.job(m), cost=costs[m.recipe]).run) for m in wanted)
         with (
-            progress(title, self._work(queue)) as advance,
+            progress(title, sum(work.values())) as advance,
             closing(
-                self._on_cluster(wanted, advance)
+                self._on_cluster(wanted, advance, work)
                 if self.cluster
-                else self.runner(queue[0].recipe)(
-                    ((m, self.job(m).run) for m in wanted), jobs, advance
-                )
+                else self.runner(queue[0].recipe)(tasks, jobs, advance)
             ) as outcomes,
         ):
             for missing, outcome in outcomes:

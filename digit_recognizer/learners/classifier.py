@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,21 @@ class Classifier(nn.Module):
                 break
             margin += 1
         self.view[:] = torch.tensor([1 - 2 * margin / width, 1 - 2 * margin / height])
+
+    @torch.no_grad()
+    def multiplications(self) -> int:
+        """For one image, in the convolutions and dense layers."""
+        counts: list[int] = []
+
+        def count(layer: Any, given: object, output: Tensor) -> None:
+            counts.append(layer.weight[0].numel() * output.numel() // 2)
+
+        with ExitStack() as hooks:
+            for layer in self.network.modules():
+                if isinstance(layer, nn.Conv2d | nn.Linear):
+                    hooks.enter_context(layer.register_forward_hook(count))
+            self.network.eval()(torch.zeros(2, len(self.mean), *self.size))
+        return sum(counts)
 
     def _batch_norms(self) -> list[_BatchNorm]:
         return [module for module in self.modules() if isinstance(module, _BatchNorm)]

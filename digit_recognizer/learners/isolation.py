@@ -36,18 +36,17 @@ class RandomStates:
 
 
 @contextmanager
-def isolated(seed: int, device: str) -> Iterator[None]:
-    """Seeds all generators and computes on one thread; then gives the caller's own state back.
+def isolated(seed: int, device: str, threads: int = 1) -> Iterator[None]:
+    """Seeds all generators and limits the threads; then gives the caller's own state back.
 
-    Threads change the order of sums, and so the result. Networks this small gain little from
-    them anyway: the cores are better spent on members side by side. Left to itself, cuDNN too
-    may sum in another order each time.
+    Threads change the order of sums, and so the result: members have one each, and run side by
+    side. Left to itself, cuDNN too may sum in another order each time.
     """
     keep_freed_memory()
     states, cudnn = RandomStates(device), torch.backends.cudnn
-    threads, choices = torch.get_num_threads(), (cudnn.deterministic, cudnn.benchmark)
+    callers, choices = torch.get_num_threads(), (cudnn.deterministic, cudnn.benchmark)
     with torch.enable_grad(), nullcontext() if states.generator else threadpool_limits(1, "blas"):
-        torch.set_num_threads(1)
+        torch.set_num_threads(threads)
         cudnn.deterministic, cudnn.benchmark = True, False
         if states.generator:
             states.generator.graphsafe_set_state(states.generator.clone_state())
@@ -57,6 +56,6 @@ def isolated(seed: int, device: str) -> Iterator[None]:
         try:
             yield
         finally:
-            torch.set_num_threads(threads)
+            torch.set_num_threads(callers)
             cudnn.deterministic, cudnn.benchmark = choices
             states.restore()

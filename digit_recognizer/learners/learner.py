@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from .tuning import Tuned
 
 SIDE_FROM_SCRATCH = 64  # at which a network without a backbone sees photos, unless `size` says
+# In multiplications: what augmenting and stepping take on a CPU, and a small backbone's last block.
+AROUND_THE_LAYERS, BACKBONE_COST = 1_300_000, 500_000_000
 
 
 class Model(Protocol):
@@ -47,6 +49,7 @@ class Learner:
     device: str = "cpu"
     are_tags: bool = False
     code: Mapping[str, OwnCode] = field(default_factory=dict)  # by identity; only for training
+    threads: int = 1
 
     @classmethod
     def on(
@@ -64,7 +67,7 @@ class Learner:
             return nullcontext()
         from .isolation import isolated
 
-        return isolated(seed, self.device)
+        return isolated(seed, self.device, self.threads)
 
     def _build(self) -> "Classifier":
         from .classifier import Classifier
@@ -120,6 +123,13 @@ class Learner:
         with self.seeded():
             model = self._tuned() if self.recipe.backbone else self._build()
             return sum(weights.numel() for weights in model.parameters())
+
+    def cost(self) -> int:
+        """Of one image's pass, against other learners': its multiplications, and a fixed part."""
+        if self.recipe.backbone:
+            return BACKBONE_COST
+        with self.seeded():
+            return AROUND_THE_LAYERS + self._build().multiplications()
 
     def check(self, labels: np.ndarray) -> None:
         """Raises now what its class weights or a user's code would raise at the first step."""

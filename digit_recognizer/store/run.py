@@ -104,10 +104,11 @@ class Run(Result):
                 return self.parts[0]._command_for(names[0])
             return " && ".join([*map(Run._command_for, self.parts, names), blending])
         on_photos = self.record["data"].get("photographic", False)
+        drawn = self.record["data"].get("drawn", False)
         with contextlib.suppress(*UNREADABLE):
             data = read_arrays(self.folder / "data.npz", "source", "reading")
             return self.plan.command(
-                str(data["source"]), str(data["reading"]), name, on_photos=on_photos
+                str(data["source"]), str(data["reading"]), name, on_photos=on_photos, drawn=drawn
             )
         return self.record.get("command", "")
 

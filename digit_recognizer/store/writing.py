@@ -86,9 +86,11 @@ def write_run(
     versions = {name: metadata.version(name) for name in ("digit-recognizer", "torch", "numpy")}
     fingerprint = earlier.fingerprint if earlier else task.fingerprint
     data: dict = {"source": task.source, "fingerprint": fingerprint, "group_by": task.group_by}
-    data |= {"metric": task.metric, "photographic": task.is_photographic}
+    data |= {"metric": task.metric, "photographic": task.is_photographic, "drawn": task.is_drawn}
     data["metric_is_given"] = bool(reading.get("metric"))  # and so kept when the run is resumed
-    command = plan.command(task.source, task.reading, folder.name, on_photos=task.is_photographic)
+    command = plan.command(
+        task.source, task.reading, folder.name, on_photos=task.is_photographic, drawn=task.is_drawn
+    )
     record = {
         "format": FORMAT,
         "plan": {key: value for key, value in asdict(plan).items() if key != "parts"},

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from fitting import TINY, fitted, rows
+from torch.utils.flop_counter import FlopCounterMode
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as vision
 
@@ -263,3 +264,11 @@ def test_folding_batch_norm_changes_no_output(flip):
 def test_bad_settings_are_named(setting, message):
     with pytest.raises(UserError, match=message):
         TINY.changed(setting)
+
+
+@pytest.mark.parametrize("name", ["quick", "onecycle-cnn"])
+def test_multiplications_are_counted_as_torch_counts_them(name):
+    classifier = Classifier(RECIPES[name], (1, 28, 28), 10).eval()
+    with FlopCounterMode(display=False) as counter:
+        classifier.network(torch.zeros(1, 1, *classifier.size))
+    assert 2 * classifier.multiplications() == counter.get_total_flops()
