@@ -143,15 +143,14 @@ def prepare(
     base = Plan(Recipe(), kind, *((folds, seed, seeds) if kind == "cv" else (1, seed, 1)))
     recipes = recipes or ["quick" if task.source == "demo" and not budget else "standard"]
     settings, code = plain_settings(settings)
-    images = "photo" if task.train_pictures else "small" if task.is_photographic else ""
-    side = 0 if budget or task.is_drawn else max(task.shape[1:])  # a budget has its own trials
-    plans = plans_for(base, recipes, settings, [own.identity for own in models], images, side)
-    settings = [pair for pair in settings if pair[0] != "adapt"]
-    if budget and len(plans) > 1:
-        raise UserError("--budget chooses among candidates of its own. Give each setting once.")
     if relabel:
         task = replace(task, corrected=corrected_labels(Path(relabel), task))
     task, unscored = (task, None) if kind == "all-rows" else without_test_rows(task)
+    images = "photo" if task.train_pictures else "small" if task.is_photographic else ""
+    looks = images, max(task.shape[1:]), task.is_drawn
+    plans = plans_for(base, recipes, settings, [own.identity for own in models], *looks)
+    if budget and len(plans) > 1:
+        raise UserError("--budget chooses among candidates of its own. Give each setting once.")
     named = {name: own for own in models for name in (own.identity, own.earlier_identity)}
     placer = Placer(task, base, named, frozenset(key for key, _ in settings))
     teacher = _predictor(open_run(pseudo), model, device, jobs) if pseudo else None

@@ -16,7 +16,7 @@ def empty_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def fast_gpu(monkeypatch):
     monkeypatch.setenv("DIGITS_FAST_GPU", "1")
 

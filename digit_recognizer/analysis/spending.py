@@ -16,6 +16,7 @@ from ..core.budget import PLAIN, Budget, Candidates
 from ..core.errors import DivergedError, UserError
 from ..core.files import alone, read_json, write_json
 from ..core.progress import duration, note, watched_by
+from ..core.recipe import typed_as
 from ..core.task import digest
 from ..engine.estimating import Timer
 from ..engine.inference import Predictor
@@ -43,14 +44,15 @@ class Spender:
         self.budget, self.publish = budget, publish
         (asked,), task = trainer.plans, trainer.task
         within = trainer.placer.split.digest, task.metric, asked.recipe.name, asked.seeds
-        identity = self.identity = digest(
-            asked.identity(task.digests, *within), sorted(trainer.settings)
-        )
+        settings = dict(trainer.settings)
+        adapts = typed_as(bool, "adapt", settings.pop("adapt", not task.is_drawn))
+        identity = self.identity = digest(asked.identity(task.digests, *within), sorted(settings))
         self.name = trainer.name or f"budget-{identity[:6]}"
         self.path = ARTIFACTS / ".budget" / f"{identity}.json"
         self.race = Race(trainer, self.path.with_suffix(".npz"))
         timer = Timer(budget.seconds < BRIEF_UNDER, with_test_tta=True)
-        self.steps = Steps(trainer, Candidates(asked, trainer.settings), timer, lambda: self.left)
+        candidates = Candidates(asked, settings, max(task.shape[1:]) if adapts else 0)
+        self.steps = Steps(trainer, candidates, timer, lambda: self.left)
         self.pending: Step | None = None
         self.watching = threading.Lock()
         self.is_to_screen = not self.race.entered

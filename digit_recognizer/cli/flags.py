@@ -61,7 +61,11 @@ recipe = together(
 )
 hardware = together(
     option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps."),
-    option("--jobs", type=click.IntRange(1), help="Members at once.  [default: fastest]"),
+    option(
+        "--jobs",
+        type=click.IntRange(1),
+        help="Members at once, or the cores of a single model.  [default: fastest]",
+    ),
 )
 training = together(
     data,

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .errors import UserError
-from .named_recipes import RECIPES
+from .named_recipes import RECIPES, adapted, is_adaptable
 from .plan import Plan
 from .recipe import Recipe
 
-# The named recipes suit strokes, which bear distortion and need no detail. Many images do not.
 _GENTLE: dict = {"rotate": 0, "zoom": 0, "shift": 0.04, "shear": 0, "elastic": 0, "size": 28}
 _MIRRORED: dict = {"flip": "horizontal", "tta": "mirror"}
 # The candidates that are screened. Of those that cannot be told apart, the earliest is taken.
@@ -53,6 +52,7 @@ class Candidates:
 
     asked: Plan
     settings: Mapping[str, object]  # the user's, which hold for every candidate
+    adapt_to: int = 0  # the images' side, if the recipes are to adapt
 
     @cached_property
     def _bases(self) -> dict[str, Recipe]:
@@ -62,7 +62,11 @@ class Candidates:
         if level not in ("standard", "best"):
             return {recipe.name: recipe}
         names = (f"{family}-{name}".lstrip("-") for name in _FAMILY)
-        return {n: RECIPES[n].with_model(recipe.model) for n in names if n in RECIPES}
+        bases = {n: RECIPES[n].with_model(recipe.model) for n in names if n in RECIPES}
+        return {
+            name: adapted(base, self.adapt_to) if self.adapt_to and is_adaptable(name) else base
+            for name, base in bases.items()
+        }
 
     @property
     def cheap(self) -> str:

@@ -167,12 +167,10 @@ def plans_for(
     settings: Iterable[tuple[str, object]] = (),
     models: Sequence[str] = (),
     kind_of_images: str = "",
-    adapt_to: int = 0,
+    side: int = 0,
+    is_drawn: bool = True,
 ) -> list[Plan]:
-    """A plan like `base` for each combination, where a recipe, model or setting is repeated.
-
-    `adapt_to` is the images' side, if they are not strokes.
-    """
+    """A plan like `base` for each combination, where a recipe, model or setting is repeated."""
     values: dict[str, list[object]] = {}
     for key, value in settings:
         values.setdefault(setting_name(key), []).append(value)
@@ -185,9 +183,9 @@ def plans_for(
         if isinstance(name, Recipe) or name not in BLENDS:
             recipe = (name if isinstance(name, Recipe) else named_recipe(name)).with_model(model)
             changes = dict(changes)
-            adapts = typed_as(bool, "adapt", changes.pop("adapt", True))
-            if adapts and adapt_to and isinstance(name, str) and is_adaptable(name):
-                recipe = adapted(recipe, adapt_to)
+            adapts = typed_as(bool, "adapt", changes.pop("adapt", not is_drawn))
+            if adapts and isinstance(name, str) and is_adaptable(name):
+                recipe = adapted(recipe, side)
                 were_adapted.append(name)
             used = {k: v for k, v in changes.items() if recipe.changed(changes).uses(k)}
             return replace(base, recipe=recipe.changed(used), seed=seed)
@@ -206,10 +204,10 @@ def plans_for(
         if isinstance(name, str) and not model:
             name = resolved(name, kind_of_images, changes)
         plans.append(plan(name, model, changes, base.seed))  # type: ignore[arg-type]
-    if were_adapted:
+    if were_adapted and "adapt" not in values:
         note(
-            "These images are not pen strokes, so the recipe sees them finer and distorts them "
-            "less. --set adapt=false turns that off."
+            "These images are not pen strokes, so the recipe distorts them less. "
+            "--set adapt=false turns that off."
         )
     for key in values:
         if not any(part.recipe.uses(key) for found in plans for part in found.trained):

@@ -13,7 +13,7 @@ from . import Result
 from .pictures import Pictures, keys_of
 
 DEFAULT_HEADER = ("ImageId", "Label")
-MOST_INK_IN_PATCHES = 0.06  # thick digits have up to 0.03; clothes and photos over 0.15
+MOST_INK_IN_PATCHES = 0.08  # thick digits have 0.04; grey photos 0.13, and clothes over 0.2
 
 
 def digest(*parts: object) -> str:
@@ -154,9 +154,10 @@ class Task(Result):
         """Thin strokes on a plain ground: little ink is in patches a fifth of the image wide."""
         sample = self.train_images[:: len(self.labels) // 300 + 1].astype(np.float32)
         ground = np.median(sample[:, :, [0, 0, -1, -1], [0, -1, 0, -1]], 2)
-        ink = in_patches = np.abs(sample - ground[:, :, None, None]).max(1)
+        ink = np.abs(sample - ground[:, :, None, None]).max(1)
+        ink = in_patches = ink > ink.max((1, 2), keepdims=True) / 4  # shaded paper is fainter
         side = min(self.shape[1:])
         for axis in (1, 2):
             patch = min(side, max(3, round(side / 5) | 1))
             in_patches = sliding_window_view(in_patches, patch, axis).min(-1)
-        return bool(in_patches.sum() <= MOST_INK_IN_PATCHES * ink.sum())
+        return bool(in_patches.sum() <= MOST_INK_IN_PATCHES * ink.sum() and ink.mean() < 0.45)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core import is_fast_gpu
 from ..core.errors import UserError
 from ..core.pictures import Images
 from ..core.plan import MemberId
@@ -148,7 +149,7 @@ class Predictor:
             for (run, m), known in plain.items()
         )
         jobs = choose_jobs(self.jobs, device, [*learners.values()], len(plain), work, len(images))
-        if device.startswith("cuda") and not all(run.plan.recipe.is_frozen for run in learners):
+        if is_fast_gpu(device) and not all(run.plan.recipe.is_frozen for run in learners):
             jobs = 1  # large batches fill a card by themselves
         with progress(f"Predicting{' with TTA' * tta}", work) as advance:
             if all(run.plan.recipe.is_frozen for run in learners):

@@ -108,6 +108,8 @@ class Placer:
             hint = hint if differing == ["groups"] else ""
             if "backbone" in differing and not run.plan.recipe.backbone:
                 hint = " To go on with it, add --set backbone=none."
+            elif not self.task.is_drawn and {"shift", "focus"} <= set(differing):
+                hint = " If it was trained without adapting, add --set adapt=false."
             raise UserError(
                 f"{folder} already holds another run (it differs in: {', '.join(differing)}). "
                 f"Give another --run, or leave --run out.{hint}"

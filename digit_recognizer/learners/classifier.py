@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from ..core import is_fast_gpu
 from ..core.progress import Advance, unwatched
 from ..core.recipe import Recipe
 from . import Weights
@@ -62,7 +63,7 @@ class Classifier(nn.Module):
         if isinstance(self.network, NumpyEngine):
             return self
         # Channels-last is faster, but breaks the .view() that users' networks may call.
-        if device != "mps" and isinstance(self.network, LayeredNetwork):
+        if (device == "cpu" or is_fast_gpu(device)) and isinstance(self.network, LayeredNetwork):
             self.layout = torch.channels_last
             self.network.to(memory_format=self.layout)
         return self.to(device)
@@ -114,7 +115,7 @@ class Classifier(nn.Module):
 
         with ExitStack() as hooks:
             for layer in self.network.modules():
-                if isinstance(layer, nn.Conv2d | nn.Linear):
+                if type(layer) in (nn.Conv2d, nn.Linear):
                     hooks.enter_context(layer.register_forward_hook(count))
             self.network.eval()(torch.zeros(2, len(self.mean), *self.size))
         return sum(counts)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from ..core import is_fast_gpu
 from ..core.memory import keep_freed_memory
 
 
@@ -23,7 +24,7 @@ class RandomStates:
 
     def __init__(self, device: str) -> None:
         self.on_host = random.getstate(), np.random.get_state(), torch.get_rng_state()
-        self.generator = generator_of(device) if device.startswith("cuda") else None
+        self.generator = generator_of(device) if is_fast_gpu(device) else None
         # Not a copy, but the state itself: a captured step goes on drawing from that one.
         self.on_card = self.generator and self.generator.graphsafe_get_state()
 
@@ -45,7 +46,11 @@ def isolated(seed: int, device: str, threads: int = 1) -> Iterator[None]:
     keep_freed_memory()
     states, cudnn = RandomStates(device), torch.backends.cudnn
     callers, choices = torch.get_num_threads(), (cudnn.deterministic, cudnn.benchmark)
-    with torch.enable_grad(), nullcontext() if states.generator else threadpool_limits(1, "blas"):
+    with (
+        torch.random.fork_rng([device] if device.startswith("cuda") and not states.on_card else []),
+        torch.enable_grad(),
+        nullcontext() if states.generator else threadpool_limits(1, "blas"),
+    ):
         torch.set_num_threads(threads)
         cudnn.deterministic, cudnn.benchmark = True, False
         if states.generator:

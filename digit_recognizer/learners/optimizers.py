@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 
+from ..core import is_fast_gpu
 from ..core.recipe import Recipe
 from .numpy_engine import NumpyEngine
 from .own_code import OwnCode, blamed_on
@@ -125,7 +126,7 @@ class Muon(Nesterov):
         # With the input channels last, a channels-last kernel flattens without a copy.
         moved = [update.movedim(1, -1) for update in updates]
         matrices = [update.flatten(1) for update in moved]
-        done = list(map(orthogonalised, matrices)) if moved[0].is_cpu else together(matrices)
+        done = together(matrices) if is_fast_gpu(moved[0].device) else map(orthogonalised, matrices)
         return [own.reshape(m.shape).movedim(-1, 1) for own, m in zip(done, moved, strict=True)]
 
 
@@ -182,6 +183,7 @@ class Own(Optimizer):
             if not isinstance(built := build(weights, **given), torch.optim.Optimizer):
                 raise TypeError(f"it gave a {type(built).__name__}")
         self.built, self.rates = built, [group["lr"] for group in built.param_groups]
+        self.share = 1.0
         super().__init__(weights, recipe, self.rates[0])
 
     def numbers(self, share: float, momentum: float) -> tuple[float, float, float]:
@@ -189,12 +191,15 @@ class Own(Optimizer):
 
     def step(self, share: Number, momentum: Number, kept: Number) -> None:
         for group, rate in zip(self.built.param_groups, self.rates, strict=True):
-            group["lr"] = share * rate
+            if share != self.share:  # in between, it may move its own rate
+                group["lr"] = share * rate
             if self.recipe.moves_momentum and "betas" in group:
                 group["betas"] = momentum, *group["betas"][1:]
             elif self.recipe.moves_momentum and "momentum" in group:
                 group["momentum"] = momentum
-        self.built.step()
+        self.share = share
+        with torch.enable_grad():
+            self.built.step()
 
 
 def build_optimizers(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..core import is_fast_gpu
 from ..core.progress import Advance, unwatched
 from ..core.recipe import Recipe
 from ..stats.scores import marks
@@ -59,7 +60,7 @@ class Tuned(nn.Module):
         backbone, side = self.backbone, self.backbone.side
         if isinstance(images, Kept):
             shape = len(images), *images.shape_of("kept")
-            kept = torch.empty(shape, dtype=torch.float16, pin_memory=self.device.type == "cuda")
+            kept = torch.empty(shape, dtype=torch.float16, pin_memory=is_fast_gpu(self.device))
             images.read("kept", is_mirrored.astype(int), kept.numpy())
             return kept.to(self.device).float()
         pixels = backbone.pixels(images)

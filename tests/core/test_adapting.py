@@ -10,6 +10,7 @@ from scipy.ndimage import grey_dilation, zoom
 from support import digits, real_digits, refusal, write_competition
 
 import digit_recognizer as dr
+from digit_recognizer.analysis.spending import Spender
 from digit_recognizer.core.named_recipes import RECIPES
 
 SMALL = ["--set", "layers=4p,dense8", "--epochs", 1, "--folds", 2, "--seeds", 1, "--jobs", 1]
@@ -25,6 +26,10 @@ def blotches(side=28):
 
 def silhouettes():
     return grey_dilation(strokes(), (1, 9, 9))
+
+
+def grain():
+    return np.random.default_rng(0).integers(256, size=(120, 28, 28))
 
 
 def task_of(images):
@@ -46,6 +51,7 @@ def recipes(task, *names, **settings):
         lambda images: zoom(images, (1, 2, 2), order=1),
         lambda images: zoom(images, (1, 0.5, 0.5), order=1),
         lambda images: images // 2 + np.random.default_rng(0).integers(60, 66, images.shape),
+        lambda images: 255 - images * 3.0 // 4 - np.linspace(0, 50, 28).round(),  # shaded paper
     ],
 )
 def test_strokes_keep_the_recipes_as_they_are(change):
@@ -56,7 +62,7 @@ def test_strokes_keep_the_recipes_as_they_are(change):
 
 
 @pytest.mark.parametrize(
-    ("images", "size"), [(silhouettes, 28), (blotches, 28), (lambda: blotches(48), 32)]
+    ("images", "size"), [(silhouettes, 28), (blotches, 28), (grain, 28), (lambda: blotches(48), 32)]
 )
 def test_other_images_are_seen_finer_and_distorted_less(images, size):
     found = recipes(task_of(images()), "quick", "standard", "best")
@@ -75,6 +81,17 @@ def test_what_the_user_asks_for_holds():
     assert "adapt=maybe: give true or false" in refusal("train-cv", "--set", "adapt=maybe")
 
 
+def test_it_can_be_asked_for_on_strokes():
+    assert [own.rotate for own in recipes(task_of(strokes()), "quick", adapt=True)] == [0]
+
+
+@pytest.mark.parametrize(("settings", "rotate"), [([], 0), ([("adapt", "false")], 10)])
+def test_a_budget_starts_from_the_same_recipes(settings, rotate):
+    training = dr.prepare(task_of(blotches()), [], settings, budget="1m")
+    candidates = Spender(training, training.budget, print).steps.candidates
+    assert {candidates.recipe(name).rotate for name in ("quick", "standard")} == {rotate}
+
+
 def test_labels_play_no_part():
     task = task_of(blotches())
     assert recipes(replace(task, labels=task.labels[::-1]), "quick") == recipes(task, "quick")
@@ -87,3 +104,5 @@ def test_a_runs_own_command_resumes_it(recipe, adapt):
     digits("train-cv", "--recipe", recipe, "--set", f"adapt={adapt}", "--run", "tiny", *SMALL)
     said = digits(*shlex.split(dr.open_run("tiny").command)[1:]).stderr
     assert "saved after" not in said and "members are trained" in said
+    if adapt == "false":
+        assert "adapt=false" in refusal("train-cv", "--recipe", recipe, "--run", "tiny", *SMALL)

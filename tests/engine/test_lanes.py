@@ -17,6 +17,7 @@ from digit_recognizer.engine.workers import choose_jobs
 from digit_recognizer.learners.learner import Learner
 from digit_recognizer.learners.precision import half_type
 
+pytestmark = pytest.mark.usefixtures("fast_gpu")
 SETTINGS = TINY_SETTINGS | {"layers": "8p,16p,dense32,drop0.2", "mixup": 0.4, "folds": 3}
 
 

@@ -34,7 +34,10 @@ from digit_recognizer.learners.resizing import squares_on
 from digit_recognizer.learners.sampling import Sampler
 from digit_recognizer.learners.schedules import Schedule
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*to a meta parameter")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*to a meta parameter"),
+    pytest.mark.usefixtures("fast_gpu"),
+]
 
 
 class PretendGpu(TorchDispatchMode):
