@@ -49,7 +49,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("task", choices=STEPS)
     task = parser.parse_args().task
-    if sys.version_info < (3, 14):
+    if sys.version_info < (3, 14):  # noqa: UP036
         sys.exit(f"This is Python {sys.version.split()[0]}. Run it with Python 3.14 or later.")
     install(REQUIREMENT[task])
     for step in STEPS[task]:

@@ -52,7 +52,7 @@ from .store import tidying, workspace
 from .store.run import Run
 from .store.workspace import Named
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # quoted below, as `checked` and help() evaluate the annotations
     from .handwriting.reading import Readings
     from .kaggle.score import Score
 
@@ -398,7 +398,7 @@ def read_handwriting(
     model: Models = None,
     device: str = "auto",
     jobs: int | None = None,
-) -> "Readings":
+) -> "Readings":  # noqa: UP037
     """A label and a calibrated confidence for each picture named, or in the folders named."""
     from .handwriting.reading import read_pictures
     from .report import handwriting  # noqa: F401 (it registers the wording)
@@ -417,7 +417,7 @@ def submit(
     timeout: float = 600,
     public_share: float | None = None,
     again: bool = False,
-) -> "Score":
+) -> "Score":  # noqa: UP037
     """Checks a submission, uploads it to Kaggle at most once, and waits for its score."""
     from .kaggle import checking, sending
     from .report import kaggle  # noqa: F401 (it registers the wording)

@@ -52,7 +52,11 @@ def find_suspects(evaluation: Evaluation) -> list[Suspect]:
     names = (label_names(run.classes, labels) for labels in both)
     chances = (probability_of(labels, evaluation.calibrated[rows]) for labels in both)
     return list(
-        map(Suspect, *(column.tolist() for column in (rows + 1, *names, *chances, agreeing)))
+        map(
+            Suspect,
+            *(column.tolist() for column in (rows + 1, *names, *chances, agreeing)),
+            strict=True,
+        )
     )
 
 

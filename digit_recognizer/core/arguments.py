@@ -22,7 +22,7 @@ def _fits(value: object, hint: Any) -> bool:
     if kind is Literal:
         return isinstance(value, str) and value in inner
     if kind is tuple and isinstance(value, tuple | list):
-        return len(value) == len(inner) and all(map(_fits, value, inner))
+        return len(value) == len(inner) and all(map(_fits, value, inner, strict=True))
     if kind in (Sequence, Iterable) and isinstance(value, Sequence | np.ndarray | set):
         return not isinstance(value, str) and all(_fits(item, inner[0]) for item in value)
     return isinstance(value, _ALSO.get(kind, kind))

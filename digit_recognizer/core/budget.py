@@ -33,7 +33,7 @@ class Budget:
     closing: float = 0.0  # seconds that the caller needs after the training
 
     @classmethod
-    def of(cls, given: "str | float | Budget") -> "Budget":
+    def of(cls, given: str | float | Budget) -> Budget:
         """From 90s, 20m or 1h30m; or, in Python, seconds."""
         if isinstance(given, Budget):
             return given

@@ -102,7 +102,7 @@ def read_json(path: Path) -> dict:
     """Empty if there is none. A damaged one is reported, as it may tell of a spent submission."""
     try:
         return dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return {}
     except UNREADABLE as error:
         raise UserError(f"{path}: damaged or unreadable. Delete it, and try again.") from error

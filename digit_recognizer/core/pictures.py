@@ -29,14 +29,14 @@ class Pictures:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Pictures":
+    def __getitem__(self, rows: np.ndarray | slice) -> Pictures:
         return replace(self, index=self.index[rows])
 
     @property
     def keys(self) -> np.ndarray:
         return self.index[:, 2]
 
-    def opened(self) -> Iterator["Image"]:
+    def opened(self) -> Iterator[Image]:
         from PIL import Image
 
         try:
@@ -86,7 +86,7 @@ class Packer:
         return np.array(self.rows[first:], np.uint64).reshape(-1, 3)
 
 
-def stored_form(picture: "Image") -> tuple[bytes, np.ndarray]:
+def stored_form(picture: Image) -> tuple[bytes, np.ndarray]:
     """A picture as it is kept, no larger than a backbone has use for; and its colour thumbnail."""
     from PIL import Image
 
@@ -98,7 +98,7 @@ def stored_form(picture: "Image") -> tuple[bytes, np.ndarray]:
     return content.getvalue(), np.asarray(small).transpose(2, 0, 1)
 
 
-def each_picture(images: Images) -> Iterator["Image"]:
+def each_picture(images: Images) -> Iterator[Image]:
     from PIL import Image
 
     if isinstance(images, Pictures):

@@ -51,7 +51,7 @@ class Plan:
     seed: int = 0
     # More seeds extend a run; they do not make another one.
     seeds: int = field(default=2, compare=False)
-    parts: tuple["Plan", ...] = ()
+    parts: tuple[Plan, ...] = ()
     # So does a refit: a member on all rows for each seed, with this share of the recipe's epochs.
     refit: float = field(default=0.0, compare=False)
     added: Added = Added()
@@ -96,7 +96,7 @@ class Plan:
         return np.where((folds < self.folds) & (self.kind != "all-rows"), folds, -1)
 
     @property
-    def trained(self) -> list["Plan"]:
+    def trained(self) -> list[Plan]:
         """The plans that have members of their own."""
         return [plan for part in self.parts for plan in part.trained] or [self]
 
@@ -104,7 +104,7 @@ class Plan:
     def origin(self) -> tuple[str, dict]:
         return origin(self.recipe, [part.recipe for part in self.parts])
 
-    def changed(self, **changes: Any) -> "Plan":
+    def changed(self, **changes: Any) -> Plan:
         """Its parts too."""
         return replace(self, parts=tuple(p.changed(**changes) for p in self.parts), **changes)
 

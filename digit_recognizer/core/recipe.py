@@ -148,14 +148,14 @@ class Recipe(Augmentation, Optimiser, Schedule, Backbone, Network):
                 "--set engine=torch."
             )
 
-    def changed(self, settings: Mapping[str, object]) -> "Recipe":
+    def changed(self, settings: Mapping[str, object]) -> Recipe:
         """A copy with these settings, given as values or as the text that a user typed."""
         values = {key: _typed(key, value) for key, value in settings.items()}
         if "epochs" in values:
             values.setdefault("min_steps", 0)  # a number of epochs that is asked for is exact
         return replace(self, **values)
 
-    def settings(self, unlike: "Recipe | None" = None) -> dict[str, Any]:
+    def settings(self, unlike: Recipe | None = None) -> dict[str, Any]:
         """The settings that differ from another recipe's, or else from the defaults."""
         other = unlike or Recipe()
         names = [f.name for f in fields(self) if f.compare]
@@ -181,7 +181,7 @@ class Recipe(Augmentation, Optimiser, Schedule, Backbone, Network):
             return self.is_frozen or setting not in ("ridge", "landmarks")
         return part is not Network and (self.tune < 0 if part is Augmentation else bool(self.tune))
 
-    def with_model(self, identity: str) -> "Recipe":
+    def with_model(self, identity: str) -> Recipe:
         """A user's network has its own first weights, and is written for the images as they are."""
         own = ("layers", "engine", "init", "size", "crop") if identity else ()
         return replace(self, model=identity, **{name: getattr(Recipe, name) for name in own})
@@ -250,6 +250,6 @@ def typed_as(kind: type, key: str, value: object) -> Any:
         if kind is bool:
             return {"true": True, "1": True, "false": False, "0": False}[text]
         return kind(text)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
         raise UserError(f"{key}={value}: give {wanted}.") from None

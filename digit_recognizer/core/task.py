@@ -75,7 +75,7 @@ class Task(Result):
     def has_own_ids(self) -> bool:
         return self.train_ids is not None or self.row_ids is not None
 
-    def with_rows(self, rows: np.ndarray) -> "Task":
+    def with_rows(self, rows: np.ndarray) -> Task:
         """These training rows, which keep their ids."""
         names = "train_images train_pictures labels corrected train_groups train_ids row_ids"
         task = self if self.has_own_ids else replace(self, row_ids=self.ids)

@@ -31,7 +31,7 @@ class Extra:
     copies: np.ndarray  # a number for each training row and then each of these; alike if copies
     groups: np.ndarray | None  # its cells of the task's group column
 
-    def some(self, is_kept: np.ndarray) -> "Extra":
+    def some(self, is_kept: np.ndarray) -> Extra:
         own = np.ones(len(self.copies) - len(is_kept), bool)
         groups = None if self.groups is None else self.groups[is_kept]
         copies = self.copies[np.hstack([own, is_kept])]

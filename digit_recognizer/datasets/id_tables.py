@@ -36,7 +36,7 @@ class IdTable:
     lines: np.ndarray
 
     @classmethod
-    def read(cls, file: Path, task: Task) -> "IdTable":
+    def read(cls, file: Path, task: Task) -> IdTable:
         with text_table(file) as table:
             top = header_row(table.head)
             if top is None and table.width > 2:
@@ -56,7 +56,7 @@ class IdTable:
         others = {name: columns[name] for name in own if name != id_name}
         return cls(file, id_name, one_spelling(columns[id_name].tolist()), others, lines)
 
-    def some(self, is_kept: np.ndarray) -> "IdTable":
+    def some(self, is_kept: np.ndarray) -> IdTable:
         columns = {name: cells[is_kept] for name, cells in self.columns.items()}
         return IdTable(self.file, self.id_name, self.ids[is_kept], columns, self.lines[is_kept])
 

@@ -31,7 +31,7 @@ class Answers:
     def label_names(self) -> tuple[str, ...]:
         return self.header[self.has_ids :]
 
-    def checked(self, classes: Iterable[str] = ()) -> "Answers":
+    def checked(self, classes: Iterable[str] = ()) -> Answers:
         """Raises if a label is missing, or is unlike the others and not among `classes`."""
         if len(self.lines):
             check_labels(self.file, self.labels.tolist(), self.lines, classes)

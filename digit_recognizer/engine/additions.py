@@ -99,7 +99,7 @@ class Additions:
     more: Sequence[More] = ()
     added: Added = field(default_factory=Added)
     teacher: Run | None = None
-    plain: "Additions | None" = None  # without the flags, which leaves any unscored rows
+    plain: Additions | None = None  # without the flags, which leaves any unscored rows
 
     @classmethod
     def of(
@@ -109,7 +109,7 @@ class Additions:
         extra: Sequence[Task | str | Path],
         teacher: Predictor | None,
         relabel: str | Path | None,
-    ) -> "Additions":
+    ) -> Additions:
         task = placer.task
         if not (unscored or extra or teacher or relabel or task.test_images_known):
             return cls()

@@ -60,7 +60,7 @@ def _call(task: Callable[[Any], Any], data: Any) -> Any:
 
 def run_tasks[Key, Result](
     tasks: Iterable[tuple[Key, Callable[[Any], Result]]], data: Any, device: str, jobs: int | None
-) -> Generator[tuple[Key, Result], None, None]:
+) -> Generator[tuple[Key, Result]]:
     """Calls each task with `data`, which each node fetches once. Yields results as they end."""
     if not _has_a_node_for(device):
         note(f"No node of the cluster can train on {device} yet. Waiting for one; Ctrl-C stops.")

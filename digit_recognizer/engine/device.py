@@ -107,7 +107,7 @@ def try_convolution(device: str) -> str:
 def _nvidia_smi(*arguments: str) -> str:
     try:
         done = subprocess.run(["nvidia-smi", *arguments], capture_output=True, timeout=20)
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return ""
     return done.stdout.decode(errors="replace") if done.returncode == 0 else ""
 

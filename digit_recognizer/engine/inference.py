@@ -68,7 +68,7 @@ def repeats_the_run(run: Run, learner: Learner) -> bool:
                 probed = Encoder(learner).inputs(images[:PROBED_ROWS])
                 again = _predict(learner, weights, probed, False, None, unwatched)
                 gap = np.abs(again - stored[:PROBED_ROWS]).max()
-            except (RuntimeError, ValueError):  # the weights do not fit it, or there are no rows
+            except RuntimeError, ValueError:  # the weights do not fit it, or there are no rows
                 return False
             return gap < (1e-4 if learner.device == trained.device == "cpu" else 1e-2)  # TF32
     return False

@@ -34,7 +34,7 @@ class Share:
     held_out: np.ndarray
 
     @classmethod
-    def of(cls, plan: Plan, fold: int, split: Split, labels: np.ndarray) -> "Share":
+    def of(cls, plan: Plan, fold: int, split: Split, labels: np.ndarray) -> Share:
         held_out, train = np.flatnonzero(split.folds == fold), np.flatnonzero(split.folds != fold)
         if plan.kind == "split":  # its accuracy is therefore reported as selected
             return cls(train, held_out, held_out)
@@ -79,7 +79,7 @@ class Job:
     cost: int = 1  # what each pass of an image counts as progress
 
     @classmethod
-    def of(cls, learner: Learner, seed: int, share: Share, rows: Rows, test: Any) -> "Job":
+    def of(cls, learner: Learner, seed: int, share: Share, rows: Rows, test: Any) -> Job:
         images, labels = rows
         train, watch = ((images[r], labels[r]) for r in (share.train, share.watch))
         held_out = images[share.held_out]

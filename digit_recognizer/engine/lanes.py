@@ -116,7 +116,7 @@ class _Road:
 
 def run_in_lanes(
     tasks: Iterable[Task], lanes: Sequence[Lane], advance: Advance
-) -> Generator[tuple[Any, Any], None, None]:
+) -> Generator[tuple[Any, Any]]:
     """Yields each result as it ends. A task that runs out of memory starts again, beside fewer."""
     waiting, again, road = iter(tasks), deque[Task](), _Road(lanes)
     # Each member's own `isolated` then finds, and leaves, the same settings in any order.

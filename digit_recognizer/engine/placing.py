@@ -31,11 +31,11 @@ class Place:
     plan: Plan
     folder: Path
     split: Split
-    parts: list["Place"]
+    parts: list[Place]
     existing: Run | None
 
     @property
-    def trained(self) -> list["Place"]:
+    def trained(self) -> list[Place]:
         return [place for part in self.parts for place in part.trained] or [self]
 
     def missing(self) -> list[MemberId]:
@@ -134,7 +134,11 @@ class Placer:
     def _differences(self, plan: Plan, run: Run) -> list[str]:
         if len(plan.parts) != len(run.parts) or run.is_blended_by_hand:
             return ["being a blend"]
-        found = [name for names in map(self._differences, plan.parts, run.parts) for name in names]
+        found = [
+            name
+            for names in map(self._differences, plan.parts, run.parts, strict=True)
+            for name in names
+        ]
         found += self._as_begun(plan, run).recipe.settings(unlike=run.plan.recipe)
         found += [n for n in ("kind", "folds", "seed") if vars(plan)[n] != vars(run.plan)[n]]
         found += ["--extra, --pseudo or --relabel"] * (plan.added != run.plan.added)

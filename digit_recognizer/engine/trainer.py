@@ -88,7 +88,7 @@ class Trainer:
                 self.learner(part.recipe).check(self.task.labels)
         many = len(self.plans) > 1
         folders = [self.placer.folder(plan, self.name, is_one_of_many=many) for plan in self.plans]
-        return list(map(self.placer.place, self.plans, folders))
+        return list(map(self.placer.place, self.plans, folders, strict=True))
 
     def _share(self, place: Place, fold: int) -> Share:
         share = Share.of(place.plan, fold, place.split, self.task.labels)
@@ -126,7 +126,9 @@ class Trainer:
             device = f"{self.device} (Ray)" if self.cluster else describe_device(self.device)
             for folder in folders:
                 stack.enter_context(locked(folder))
-            places = list(map(self.placer.place, self.plans, folders))  # as they are, once locked
+            places = list(
+                map(self.placer.place, self.plans, folders, strict=True)
+            )  # as they are, once locked
             queue = self.missing(places)
             if queue and not self.cluster:  # weights that cannot be had must leave no run behind
                 self.inputs(queue[0].place.plan)
@@ -219,7 +221,7 @@ class Trainer:
 
     def _on_cluster(
         self, queue: Iterable[Missing], advance: Advance, work: Mapping[int, int]
-    ) -> Generator[tuple[Missing, Outcome], None, None]:
+    ) -> Generator[tuple[Missing, Outcome]]:
         from . import cluster
 
         tasks = ((missing, partial(run_on_a_node, *self._order(missing))) for missing in queue)

@@ -88,7 +88,7 @@ def run_jobs[Key, Result](
     advance: Advance,
     device: str,
     head_rows: int | None = None,
-) -> Generator[tuple[Key, Result], None, None]:
+) -> Generator[tuple[Key, Result]]:
     """Trainings: in lanes on a GPU, and otherwise in workers or, if they are heads, in threads."""
     if is_fast_gpu(device) and head_rows is None:
         from .lanes import lanes_on, run_in_lanes
@@ -102,7 +102,7 @@ def run_jobs[Key, Result](
 
 def run_tasks[Key, Result](
     tasks: Iterable[tuple[Key, Callable[[Advance], Result]]], jobs: int, advance: Advance
-) -> Generator[tuple[Key, Result], None, None]:
+) -> Generator[tuple[Key, Result]]:
     """Yields each result as it ends. Tasks are drawn only as workers fall free, to save memory."""
     if jobs == 1:
         yield from ((key, task(advance)) for key, task in tasks)
@@ -146,7 +146,7 @@ def run_tasks[Key, Result](
 
 def run_heads[Key, Result](
     tasks: Iterable[tuple[Key, Callable[[Advance], Result]]], jobs: int, advance: Advance, rows: int
-) -> Generator[tuple[Key, Result], None, None]:
+) -> Generator[tuple[Key, Result]]:
     """In threads, as heads on frozen features take less time than a worker takes to start."""
     import scipy.linalg  # noqa: F401 (its own copy of BLAS must be loaded to be limited)
     from threadpoolctl import threadpool_limits

@@ -14,7 +14,7 @@ _FINE = 4  # strokes are measured at this many times the run's resolution
 _FLAT = 8  # grey levels within this of each other count as one
 
 
-def framing_of(train_images: np.ndarray) -> "StrokeFraming | PlainFraming":
+def framing_of(train_images: np.ndarray) -> StrokeFraming | PlainFraming:
     """Pen strokes on a plain background get MNIST's treatment; all else is only resized."""
     rows = np.random.default_rng(0).permutation(len(train_images))[:_SAMPLE]
     sample, shape = train_images[rows].astype(np.int16), train_images.shape[1:]

@@ -118,7 +118,7 @@ class Client:
         try:
             with _silenced(), patch.object(HTTPAdapter, "send", watched_send):
                 yield
-        except (UserError, ImportError):
+        except UserError, ImportError:
             raise
         except HTTPError as error:
             raise self._refusal(error.response) from None

@@ -101,7 +101,7 @@ def _unpack(staging: Path, slug: str) -> Path:
             archive.extractall(unpacked)  # which keeps every name inside that folder
         if _sizes(unpacked):
             return unpacked
-    except (FileNotFoundError, EOFError, zipfile.BadZipFile, zlib.error):
+    except FileNotFoundError, EOFError, zipfile.BadZipFile, zlib.error:
         pass
     raise KaggleError(
         f"The download of {slug} is not a whole zip of files, and nothing of it was kept. "

@@ -115,7 +115,7 @@ def _upload(client: Client, entry: Entry, ledger: _Ledger, message: str) -> None
             ref = client.upload(
                 file, message, lambda: ledger.save([*earlier, _pending(None, message)])
             )
-        except (UserError, NotAcceptedError):
+        except UserError, NotAcceptedError:
             ledger.save(earlier)
             raise
         except KaggleError as error:

@@ -141,7 +141,7 @@ class Backbone(nn.Module):
         kept = self.kept  # the hook must not hold `self`, or its memory would outlast the member
         first.register_forward_pre_hook(lambda _, given: (kept.pop(), *given[1:]))
 
-    def for_encoding(self, blocks: int) -> "Backbone":
+    def for_encoding(self, blocks: int) -> Backbone:
         """With `blocks`, a pass ends before so many last ones."""
 
         def stop(block: nn.Module, given: tuple) -> None:

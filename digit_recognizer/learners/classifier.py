@@ -59,7 +59,7 @@ class Classifier(nn.Module):
         self.register_buffer("deviation", torch.ones(shape[0], 1, 1))
         self.register_buffer("view", torch.ones(2))
 
-    def on(self, device: str) -> "Classifier":
+    def on(self, device: str) -> Classifier:
         if isinstance(self.network, NumpyEngine):
             return self
         # Channels-last is faster, but breaks the .view() that users' networks may call.

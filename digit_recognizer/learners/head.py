@@ -34,7 +34,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Features":
+    def __getitem__(self, rows: np.ndarray | slice) -> Features:
         return Features(self.arrays, self.rows[rows])
 
     def read(self, kind: str, view: int, columns: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ class Head:
     @classmethod
     def fit(
         cls, recipe: Recipe, classes: int, train: Rows, watch: Rows | None, seed: int
-    ) -> tuple["Head", Epoch]:
+    ) -> tuple[Head, Epoch]:
         (features, labels), random = train, np.random.default_rng(seed)
         head, marks = cls({}, labels.ndim == 2), scores.marks(labels, classes).astype(np.float32)
         chosen = np.sort(random.permutation(len(labels))[: recipe.landmarks])

@@ -52,7 +52,7 @@ class Kept:
     places: np.ndarray  # rows × views × (shard, record); a record of -1 is not computed yet
 
     @classmethod
-    def find(cls, views: Sequence[Sequence[Shard]], keys: np.ndarray) -> "Kept":
+    def find(cls, views: Sequence[Sequence[Shard]], keys: np.ndarray) -> Kept:
         shards: list[Shard] = []
         places = np.full((len(keys), len(views), 2), -1)
         for view, own in enumerate(views):
@@ -67,7 +67,7 @@ class Kept:
     def __len__(self) -> int:
         return len(self.places)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Kept":
+    def __getitem__(self, rows: np.ndarray | slice) -> Kept:
         return replace(self, places=self.places[rows])
 
     def shape_of(self, field: str) -> tuple[int, ...]:

@@ -54,7 +54,7 @@ class Learner:
     @classmethod
     def on(
         cls, task: Task, recipe: Recipe, own: OwnModel | None = None, device: str = "cpu"
-    ) -> "Learner":
+    ) -> Learner:
         if task.has_tags and recipe.engine == "numpy":
             raise UserError("engine=numpy takes one class a row, not tags. --set engine=torch.")
         side = recipe.size or SIDE_FROM_SCRATCH
@@ -69,12 +69,12 @@ class Learner:
 
         return isolated(seed, self.device, self.threads)
 
-    def _build(self) -> "Classifier":
+    def _build(self) -> Classifier:
         from .classifier import Classifier
 
         return Classifier(self.recipe, self.shape, self.classes, self.own, self.are_tags)
 
-    def _tuned(self) -> "Tuned":
+    def _tuned(self) -> Tuned:
         from .tuning import Tuned
 
         return Tuned(self.recipe, self.classes, self.are_tags, self.device)

@@ -35,7 +35,7 @@ class Lesson:
                 "Take it out: all images are standardised after it."
             )
 
-    def on(self, labels: np.ndarray, classes: int, device: str) -> "Lesson":
+    def on(self, labels: np.ndarray, classes: int, device: str) -> Lesson:
         if self.recipe.class_weights != "none":
             self.weights = torch.tensor(class_weights(self.recipe, labels, classes), device=device)
         if isinstance(self.own_loss, nn.Module):
@@ -71,7 +71,7 @@ class Lesson:
         sides = np.array(inputs.shape[2:])
         patch = (sides * (1 - share) ** 0.5).round().astype(int)
         corner = np.random.randint(sides - patch + 1)
-        rows, columns = map(slice, corner, corner + patch)
+        rows, columns = map(slice, corner, corner + patch, strict=True)
         inputs[:, :, rows, columns] = others[:, :, rows, columns]
         return 1 - patch.prod() / sides.prod()
 

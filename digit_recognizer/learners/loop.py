@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 AVERAGE_BN_ROWS = 4096
 
 
-def validate(classifier: "Classifier | Tuned", rows: Rows) -> Score:
+def validate(classifier: Classifier | Tuned, rows: Rows) -> Score:
     images, labels = rows
     probabilities = classifier.predict(images)
     correct = scores.accuracy(labels, likeliest_of(labels, probabilities))
@@ -34,7 +34,7 @@ def validate(classifier: "Classifier | Tuned", rows: Rows) -> Score:
 
 
 def training(
-    classifier: "Classifier | Tuned",
+    classifier: Classifier | Tuned,
     train: Rows,
     watch: Rows | None = None,
     on_batch: Advance = unwatched,

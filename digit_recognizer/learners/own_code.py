@@ -32,7 +32,7 @@ class OwnCode:
     identity: str  # name@hash, which is the setting's value in the recipe
 
     @classmethod
-    def find(cls, setting: str, source: object) -> "OwnCode":
+    def find(cls, setting: str, source: object) -> OwnCode:
         if isinstance(source, str):
             file = ModelFile.read(source, setting)
             with file.builder() as found:

@@ -29,7 +29,7 @@ class ModelFile:
     text: bytes
 
     @classmethod
-    def read(cls, source: str, flag: str = "model") -> "ModelFile":
+    def read(cls, source: str, flag: str = "model") -> ModelFile:
         file, _, name = source.rpartition(":")
         if not Path(file).is_file():
             raise UserError(f"--{flag} {source}: give a file and a name in it, as mine.py:build.")
@@ -76,7 +76,7 @@ class OwnModel:
     earlier_identity: str  # as run formats 1 and 2 have it: with comments, and without late imports
 
     @classmethod
-    def find(cls, source: ModelSource) -> "OwnModel":
+    def find(cls, source: ModelSource) -> OwnModel:
         source = ModelFile.read(source) if isinstance(source, str) else source
         if isinstance(source, ModelFile):
             with source.builder() as builder:
@@ -91,7 +91,7 @@ class OwnModel:
         name = getattr(getattr(source, "func", source), "__name__", "model")
         return cls(source, *(f"{name}@{source_hash(source, imports=i)}" for i in (True, False)))
 
-    def _call(self, shape: tuple[int, ...], classes: int) -> "nn.Module":
+    def _call(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         known: dict = dict.fromkeys(["classes", "num_classes"], classes)
         known |= {"shape": shape, "in_channels": shape[0]}
         source = self.source
@@ -99,7 +99,7 @@ class OwnModel:
             wanted = inspect.signature(build).parameters
             return build(**{name: value for name, value in known.items() if name in wanted}).cpu()
 
-    def build(self, shape: tuple[int, ...], classes: int) -> "nn.Module":
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         import torch
 
         next_seed = random.getrandbits(32)

@@ -87,7 +87,7 @@ def _fingerprint(thing: Any, seen: set[int], reach: _Reach) -> Iterator[bytes]:
     else:
         try:
             yield pickle.dumps(thing, 4)
-        except (pickle.PicklingError, TypeError, AttributeError):
+        except pickle.PicklingError, TypeError, AttributeError:
             yield type(thing).__name__.encode()
     for part in inner:
         yield from _fingerprint(part, seen, reach)

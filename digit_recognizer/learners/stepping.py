@@ -20,7 +20,7 @@ MOST_BATCHES, MOST_VALUES = 32, 2**24
 
 
 class Stepper:
-    def __init__(self, model: "Classifier | Tuned", lesson: Lesson) -> None:
+    def __init__(self, model: Classifier | Tuned, lesson: Lesson) -> None:
         self.model, self.lesson, recipe = model, lesson, model.recipe
         own_optimizer = lesson.code.get(recipe.optimizer)
         self.optimizers = build_optimizers(model.network, recipe, own_optimizer)
@@ -64,7 +64,9 @@ class Stepper:
         ]
         if self.captured:
             numbers = torch.tensor(table, dtype=torch.float32).to(inputs.device, non_blocking=True)
-            logits, losses = zip(*map(self.captured, inputs, labels, numbers), strict=True)
+            logits, losses = zip(
+                *map(self.captured, inputs, labels, numbers, strict=True), strict=True
+            )
         else:
-            logits, losses = zip(*map(self._step, inputs, labels, table), strict=True)
+            logits, losses = zip(*map(self._step, inputs, labels, table, strict=True), strict=True)
         return torch.stack(logits), torch.stack(losses)

@@ -42,11 +42,11 @@ class Tuned(nn.Module):
             self.backbone.drop_all_but(recipe.tune)
         self.network = nn.ModuleList([*trained, self.head]).requires_grad_()
 
-    def train(self, mode: bool = True) -> "Tuned":
+    def train(self, mode: bool = True) -> Tuned:
         """BatchNorm keeps its pretrained statistics, which small batches would spoil."""
         return super().train(False)
 
-    def start_at(self, labels: np.ndarray) -> "Tuned":
+    def start_at(self, labels: np.ndarray) -> Tuned:
         """At each class's frequency, which so short a training would be slow to find."""
         odds = prior_logits(marks(labels, self.head.out_features), self.are_tags)
         self.head.bias.data[:] = torch.tensor(odds / HEAD_GAIN)

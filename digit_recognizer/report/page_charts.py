@@ -29,7 +29,7 @@ class Axis:
     names: Sequence[str]
 
     @classmethod
-    def covering(cls, low: float, high: float, *, whole: bool = False) -> "Axis":
+    def covering(cls, low: float, high: float, *, whole: bool = False) -> Axis:
         locator = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
         ticks = [float(tick) for tick in locator.tick_values(low, high if high > low else low + 1)]
         return cls(ticks, [f"{round(tick, 12) + 0:g}" for tick in ticks])

@@ -17,7 +17,7 @@ class Accuracy(Result):
     design_effect: float = 1.0
 
     @classmethod
-    def of(cls, is_correct: np.ndarray, groups: np.ndarray | None = None) -> "Accuracy":
+    def of(cls, is_correct: np.ndarray, groups: np.ndarray | None = None) -> Accuracy:
         groups = numbered(groups, len(is_correct))
         effect = max(design_effect(is_correct, groups), agreement_effect(is_correct, groups))
         return cls(int(is_correct.sum()), len(is_correct), effect)

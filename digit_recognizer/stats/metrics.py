@@ -21,7 +21,7 @@ from .groups import agreement_effect, design_effect, numbered
 class Measured(Result):
     """A score in any metric but accuracy, which has its counts too."""
 
-    metric: "Metric"
+    metric: Metric
     value: float
     interval: Interval
     rows: int

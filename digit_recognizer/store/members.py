@@ -33,7 +33,7 @@ class Sealed:
             with safe_open(self.path, "np") as file:
                 names, metadata = file.keys(), file.metadata() or {}
                 arrays = {name: file.get_tensor(name) for name in names}
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             return None
         if _checksum(arrays, metadata.get("notes", "")) != metadata.get("crc32"):
             return None

@@ -37,7 +37,7 @@ def pictures_file(keys: np.ndarray) -> str:
 
 
 class Run(Result):
-    def __init__(self, folder: Path, whole: "Run | None" = None) -> None:
+    def __init__(self, folder: Path, whole: Run | None = None) -> None:
         self.folder, self.name = folder, folder.resolve().name
         self._whole = whole  # the blend that this is a part of
         with self._reading("run.json") as path:
@@ -102,7 +102,7 @@ class Run(Result):
             blending = shlex.join(["digits", "blend", *names, "--weights", weights, "--run", name])
             if len(names) == 1:  # a budget's, where no other run earned a weight
                 return self.parts[0]._command_for(names[0])
-            return " && ".join([*map(Run._command_for, self.parts, names), blending])
+            return " && ".join([*map(Run._command_for, self.parts, names, strict=True), blending])
         on_photos = self.record["data"].get("photographic", False)
         drawn = self.record["data"].get("drawn", False)
         with contextlib.suppress(*UNREADABLE):
@@ -219,12 +219,12 @@ class Run(Result):
             f"trained yet or are damaged. This command finishes it: {self.command}"
         )
 
-    def require_finished(self) -> "Run":
+    def require_finished(self) -> Run:
         if missing := self.missing():
             raise self.unfinished(missing)
         return self
 
-    def require_cross_validation(self) -> "Run":
+    def require_cross_validation(self) -> Run:
         if self.plan.kind != "cv":
             raise UserError(
                 f"{self.folder}: a single model has no out-of-fold predictions to judge. "
@@ -239,13 +239,13 @@ class Run(Result):
         return {} if self.parts else {m: self._members[m] for m in self.plan.members}
 
     @property
-    def sources(self) -> list[tuple["Run", float]]:
+    def sources(self) -> list[tuple[Run, float]]:
         """The trained runs behind this one, each with its share of the average."""
         parts = zip(self.parts, self.shares[-1], strict=True)
         shares = [(run, w * share) for part, w in parts if w for run, share in part.sources]
         return shares or [(self, 1.0)]
 
-    def averaged(self, fold: int | None = None) -> dict[tuple["Run", MemberId], float]:
+    def averaged(self, fold: int | None = None) -> dict[tuple[Run, MemberId], float]:
         """Each member's share in the submission, or among those that never saw a fold.
 
         Refits make half of it: they have seen the most, but the folds' members are many more.
@@ -258,7 +258,7 @@ class Run(Result):
         return {(self, m): 1 / len(kinds) / kinds[m.fold == ALL_ROWS] for m in members}
 
     @property
-    def leaves(self) -> list["Run"]:
+    def leaves(self) -> list[Run]:
         """As `sources`, but with those that count only in some fold, or not at all."""
         return [leaf for part in self.parts for leaf in part.leaves] or [self]
 
@@ -309,7 +309,7 @@ class Run(Result):
     def metric(self) -> Metric:
         return metric_named(self.metric_name, len(self.classes), are_tags=self.labels.ndim == 2)
 
-    def judged_by(self, metric: str | None) -> "Run":
+    def judged_by(self, metric: str | None) -> Run:
         """Training does not depend on the metric, so any run can be judged by any."""
         if metric in (None, self.metric_name):
             return self
