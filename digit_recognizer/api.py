@@ -153,6 +153,7 @@ def prepare(
         raise UserError("--budget chooses among candidates of its own. Give each setting once.")
     named = {name: own for own in models for name in (own.identity, own.earlier_identity)}
     placer = Placer(task, base, named, frozenset(key for key, _ in settings))
+    placer = placer.for_comparing() if budget or len(plans) > 1 else placer
     teacher = _predictor(open_run(pseudo), model, device, jobs) if pseudo else None
     additions = Additions.of(placer, unscored, extra, teacher, relabel)
     plans = [plan.changed(added=additions.added, refit=float(refit)) for plan in plans]

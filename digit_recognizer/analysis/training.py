@@ -27,6 +27,7 @@ def _without_additions(trainer: Trainer, run: Run) -> list[Run]:
     """The same run without them, trained if there is none; and the teacher, if it is another."""
     additions, task = trainer.additions.plain or Additions(), replace(trainer.task, corrected=None)
     plan = run.plan.changed(added=additions.added, refit=0)
+    trainer = replace(trainer, placer=trainer.placer.for_comparing())
     if not (plain := trainer.placer.finished(plan)):
         note("Now the same run without the additions, to judge them against.")
         own = replace(trainer, task=task, plans=[plan], name=None, additions=additions)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import UserError
+from ..core.named_recipes import RECIPES, adapted, is_adaptable
 from ..core.plan import ALL_ROWS, MemberId, Plan
 from ..core.progress import note
 from ..core.split import Split, deal
@@ -120,6 +121,8 @@ class Placer:
 
     def _as_begun(self, plan: Plan, run: Run | None) -> Plan:
         """A run goes on as it began, though its recipe's name has since gained a setting."""
+        if run and run.predates_adapting:
+            plan = self._unadapted(plan, run)
         if not run or not run.inherited:
             return plan
         kept = {name: getattr(run.plan.recipe, name) for name in LATER_SETTINGS - self.asked}
@@ -130,6 +133,25 @@ class Placer:
             if is_untried or repeats_the_run(run, learner):
                 kept["model"] = own.earlier_identity
         return replace(plan, recipe=replace(plan.recipe, **kept))
+
+    def _unadapted(self, plan: Plan, run: Run) -> Plan:
+        recipe = plan.recipe
+        if "adapt" in self.asked or self.task.is_drawn or recipe.name not in RECIPES:
+            return plan
+        named = RECIPES[recipe.name].with_model(recipe.model)
+        new = adapted(named, max(self.task.shape[1:]))
+        kept = {
+            name: value
+            for name, value in named.settings(unlike=new).items()
+            if name not in self.asked
+            and (getattr(recipe, name), getattr(run.plan.recipe, name))
+            == (getattr(new, name), value)
+        }
+        return replace(plan, recipe=replace(recipe, **kept)) if is_adaptable(recipe.name) else plan
+
+    def for_comparing(self) -> Placer:
+        """Among adapted runs, one that predates adapting would lose for that reason alone."""
+        return replace(self, asked=self.asked | {"adapt"})
 
     def _differences(self, plan: Plan, run: Run) -> list[str]:
         if len(plan.parts) != len(run.parts) or run.is_blended_by_hand:

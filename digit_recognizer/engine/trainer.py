@@ -132,8 +132,13 @@ class Trainer:
             queue = self.missing(places)
             if queue and not self.cluster:  # weights that cannot be had must leave no run behind
                 self.inputs(queue[0].place.plan)
-            for place in places:
+            for plan, place in zip(self.plans, places, strict=True):
                 self._write(place, device)
+                if place.plan.trained[0].recipe.shift != plan.trained[0].recipe.shift:
+                    note(
+                        f"{place.folder.name} goes on as it began, without adapting. "
+                        "--set adapt=true, under another name or none, trains a new run."
+                    )
                 total = sum(len(part.plan.members) for part in place.trained)
                 done = total - sum(missing.whole is place for missing in queue)
                 if done < total or not self.is_a_step:

@@ -176,6 +176,10 @@ class Run(Result):
             return {"seeds": self.plan.seeds}
         return self.record.get("inherited") or {}
 
+    @property
+    def predates_adapting(self) -> bool:
+        return "drawn" not in self.record["data"]
+
     def file(self, member: MemberId, suffix: str = "", folder: str = "members") -> Sealed:
         """Another fold's, split's or run's file has seen the rows that would score it."""
         path, stamp = self.folder / folder / f"{member}{suffix}.safetensors", ""

@@ -86,7 +86,9 @@ def write_run(
     versions = {name: metadata.version(name) for name in ("digit-recognizer", "torch", "numpy")}
     fingerprint = earlier.fingerprint if earlier else task.fingerprint
     data: dict = {"source": task.source, "fingerprint": fingerprint, "group_by": task.group_by}
-    data |= {"metric": task.metric, "photographic": task.is_photographic, "drawn": task.is_drawn}
+    data |= {"metric": task.metric, "photographic": task.is_photographic}
+    if not (earlier and earlier.predates_adapting):
+        data["drawn"] = task.is_drawn
     data["metric_is_given"] = bool(reading.get("metric"))  # and so kept when the run is resumed
     command = plan.command(
         task.source, task.reading, folder.name, on_photos=task.is_photographic, drawn=task.is_drawn

@@ -105,6 +105,18 @@ def settings_of(run):
     return {name: value for name, value in settings.items() if name != "focus_tries"}
 
 
+def test_a_run_that_predates_adapting_resumes_alone_but_joins_no_sweep(stored, capsys):
+    shutil.move("artifacts/old/parts/0", "artifacts/quick-cv-0a1b2c")
+    run = dr.open_run("quick-cv-0a1b2c")
+    settings, options = [*settings_of(run).items()], {"folds": 2, "seeds": 1, "device": "cpu"}
+    for _ in range(2):
+        assert dr.train(dr.prepare(run.task, ["quick"], settings, **options)).best.name == run.name
+        assert "without adapting" in capsys.readouterr().err
+    swept = [*settings, ("lr", run.plan.recipe.lr), ("lr", 0.02)]
+    sweep = dr.train(dr.prepare(run.task, ["quick"], swept, **options))
+    assert [own.plan.recipe.rotate for own in sweep.runs] == [0, 0]
+
+
 @pytest.mark.parametrize("name", [None, "quick-cv-0a1b2c"])
 def test_the_call_that_began_it_resumes_it(stored, name):
     shutil.move("artifacts/old/parts/0", "artifacts/quick-cv-0a1b2c")
