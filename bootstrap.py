@@ -23,7 +23,7 @@ STEPS = {
         "ruff format --check .",
         "lint-imports --no-cache",
         "mypy",
-        "python -m pytest -q -n auto --maxprocesses 4",
+        "python -m pytest -q -n auto --maxprocesses 4 --dist worksteal",
     ],
 }
 

@@ -1,8 +1,8 @@
 """What is to be predicted: one class a row, or tags; in one column, or in a column each."""
 
-import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -87,7 +87,8 @@ def tag_marks(labels: np.ndarray, tags: Sequence[str]) -> np.ndarray:
 
 
 def shared_start(names: Sequence[str]) -> str:
-    return os.path.commonprefix(list(names))  # noqa: RUF071 these are no paths
+    same = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(letters[0] for letters in same)
 
 
 def column_classes(names: Sequence[str]) -> list[str]:

@@ -8,6 +8,8 @@ import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +40,8 @@ class ModelFile:
     @contextmanager
     def builder(self) -> Iterator[Callable[..., Any]]:
         """Within it, the builder can import the files beside its own."""
-        module, folder = types.ModuleType("own_model"), str(self.path.parent)
+        spec = ModuleSpec("own_model", SourceFileLoader("own_model", str(self.path)))
+        module, folder = module_from_spec(spec), str(self.path.parent)
         module.__file__ = str(self.path)
         sys.path.insert(0, folder)
         try:

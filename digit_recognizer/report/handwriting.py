@@ -2,7 +2,6 @@
 
 import base64
 import html
-from os.path import commonprefix
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ..core import as_html, describe
+from ..datasets.targets import shared_start
 from ..handwriting.reading import THUMBNAIL, Reading, Readings
 from .drawing import ORANGE, figures_of, image_grid, png
 from .json_values import as_json
@@ -101,7 +101,7 @@ def _short_names(files: list[str]) -> list[str]:
         if not rivals:
             short.append(name)
             continue
-        differs = max(len(commonprefix([file, rival])) for rival in rivals)  # noqa: RUF071
+        differs = max(len(shared_start([file, rival])) for rival in rivals)
         start = max(0, min(differs - _LINE, len(file) - room + 1))
         part = "…" * (start > 0) + file[start:]
         short.append(part if len(part) <= room else f"{part[: room - 1]}…")
