@@ -145,7 +145,7 @@ def test_killed_at_random_moments_it_resumes_to_the_same_numbers(learner, device
     undisturbed.join()
     seconds, expected = time.monotonic() - start, numbers("tiny")
     moments, finished_counts = random.Random(str(learner)), set()
-    parts = 6 if device == "cpu" else 2  # each process takes seconds to start a card
+    parts = 10 if device == "cpu" else 2  # each process takes seconds to start a card
     for part in range(parts + 1):
         process = started()
         time.sleep(seconds * (part + moments.random()) / parts if part < parts else 0)
