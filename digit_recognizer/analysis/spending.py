@@ -15,8 +15,8 @@ from ..core import ARTIFACTS
 from ..core.budget import PLAIN, Budget, Candidates
 from ..core.errors import DivergedError, UserError
 from ..core.files import alone, read_json, write_json
+from ..core.named_recipes import apart_from_adapt
 from ..core.progress import duration, note, watched_by
-from ..core.recipe import typed_as
 from ..core.task import digest
 from ..engine.estimating import Timer
 from ..engine.inference import Predictor
@@ -44,8 +44,7 @@ class Spender:
         self.budget, self.publish = budget, publish
         (asked,), task = trainer.plans, trainer.task
         within = trainer.placer.split.digest, task.metric, asked.recipe.name, asked.seeds
-        settings = dict(trainer.settings)
-        adapts = typed_as(bool, "adapt", settings.pop("adapt", not task.is_drawn))
+        settings, adapts = apart_from_adapt(trainer.settings, task.is_drawn)
         identity = self.identity = digest(asked.identity(task.digests, *within), sorted(settings))
         self.name = trainer.name or f"budget-{identity[:6]}"
         self.path = ARTIFACTS / ".budget" / f"{identity}.json"

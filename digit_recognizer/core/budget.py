@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .errors import UserError
-from .named_recipes import RECIPES, adapted, is_adaptable
+from .named_recipes import GENTLE, RECIPES, adapted
 from .plan import Plan
 from .recipe import Recipe
 
-_GENTLE: dict = {"rotate": 0, "zoom": 0, "shift": 0.04, "shear": 0, "elastic": 0, "size": 28}
+_GENTLE = GENTLE | {"size": 28}
 _MIRRORED: dict = {"flip": "horizontal", "tta": "mirror"}
 # The candidates that are screened. Of those that cannot be told apart, the earliest is taken.
 VARIANTS: dict[str, dict[str, object]] = {
@@ -64,7 +64,7 @@ class Candidates:
         names = (f"{family}-{name}".lstrip("-") for name in _FAMILY)
         bases = {n: RECIPES[n].with_model(recipe.model) for n in names if n in RECIPES}
         return {
-            name: adapted(base, self.adapt_to) if self.adapt_to and is_adaptable(name) else base
+            name: adapted(base, self.adapt_to) if self.adapt_to else base
             for name, base in bases.items()
         }
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from .errors import UserError
-from .recipe import Recipe
+from .recipe import Recipe, typed_as
 
 RECIPES: dict[str, Recipe] = {}
 PURPOSES: dict[str, str] = {}
@@ -16,6 +16,7 @@ BLENDS = {
 }
 LEVELS = ("quick", "standard", "best")
 LARGEST_ADAPTED = 32
+GENTLE: dict = {"rotate": 0, "zoom": 0, "shift": 0.04, "shear": 0, "elastic": 0}
 _ONLY_FROM_SCRATCH = {"layers", "block", "engine"}
 
 
@@ -146,13 +147,20 @@ def is_adaptable(name: str) -> bool:
     return name in (*LEVELS, *BLENDS["best"])
 
 
+def apart_from_adapt(settings: Mapping[str, object], is_drawn: bool) -> tuple[dict, bool]:
+    """The settings that are a recipe's, and whether to adapt."""
+    others = dict(settings)
+    return others, typed_as(bool, "adapt", others.pop("adapt", not is_drawn))
+
+
 def adapted(recipe: Recipe, side: int) -> Recipe:
     """For images that are not strokes. Those bear distortion and need no detail; shapes and
     textures do. And where many rows stay hard, dwelling on them does harm.
     """
-    gentle = replace(recipe, rotate=0.0, zoom=0.0, shift=0.04, shear=0.0, elastic=0.0, gamma=1.0)
+    if not is_adaptable(recipe.name):
+        return recipe
     size = 0 if recipe.model else min(max(side, _STANDARD.size), LARGEST_ADAPTED)
-    return replace(gentle, focus=0.0, size=size)
+    return recipe.changed(GENTLE | {"gamma": 1, "focus": 0, "size": size})
 
 
 def named_recipe(name: str) -> Recipe:

@@ -10,9 +10,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .errors import UserError
-from .named_recipes import BLENDS, adapted, is_adaptable, named_recipe, origin, resolved
+from .named_recipes import (
+    BLENDS,
+    adapted,
+    apart_from_adapt,
+    is_adaptable,
+    named_recipe,
+    origin,
+    resolved,
+)
 from .progress import note
-from .recipe import Recipe, typed_as
+from .recipe import Recipe
 from .split import TENTH
 from .task import digest
 
@@ -182,8 +190,7 @@ def plans_for(
     def plan(name: str | Recipe, model: str, changes: dict[str, object], seed: int) -> Plan:
         if isinstance(name, Recipe) or name not in BLENDS:
             recipe = (name if isinstance(name, Recipe) else named_recipe(name)).with_model(model)
-            changes = dict(changes)
-            adapts = typed_as(bool, "adapt", changes.pop("adapt", not is_drawn))
+            changes, adapts = apart_from_adapt(changes, is_drawn)
             if adapts and isinstance(name, str) and is_adaptable(name):
                 recipe = adapted(recipe, side)
                 were_adapted.append(name)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import UserError
-from ..core.named_recipes import RECIPES, adapted, is_adaptable
+from ..core.named_recipes import RECIPES, adapted
 from ..core.plan import ALL_ROWS, MemberId, Plan
 from ..core.progress import note
 from ..core.split import Split, deal
@@ -141,13 +141,13 @@ class Placer:
         named = RECIPES[recipe.name].with_model(recipe.model)
         new = adapted(named, max(self.task.shape[1:]))
         kept = {
-            name: value
-            for name, value in named.settings(unlike=new).items()
+            name: before
+            for name, before in named.settings(unlike=new).items()
             if name not in self.asked
-            and (getattr(recipe, name), getattr(run.plan.recipe, name))
-            == (getattr(new, name), value)
+            and getattr(recipe, name) == getattr(new, name)
+            and getattr(run.plan.recipe, name) == before
         }
-        return replace(plan, recipe=replace(recipe, **kept)) if is_adaptable(recipe.name) else plan
+        return replace(plan, recipe=replace(recipe, **kept))
 
     def for_comparing(self) -> Placer:
         """Among adapted runs, one that predates adapting would lose for that reason alone."""

@@ -34,7 +34,7 @@ from .workers import choose_jobs, cores, run_jobs
 MOST_THREADS = 8  # for a single model, whose batches are too small to share among more
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Missing:
     whole: Place  # the run that was asked for, which `place` is or is a part of
     place: Place
@@ -126,9 +126,8 @@ class Trainer:
             device = f"{self.device} (Ray)" if self.cluster else describe_device(self.device)
             for folder in folders:
                 stack.enter_context(locked(folder))
-            places = list(
-                map(self.placer.place, self.plans, folders, strict=True)
-            )  # as they are, once locked
+            # As they are, once locked.
+            places = list(map(self.placer.place, self.plans, folders, strict=True))
             queue = self.missing(places)
             if queue and not self.cluster:  # weights that cannot be had must leave no run behind
                 self.inputs(queue[0].place.plan)
@@ -225,7 +224,7 @@ class Trainer:
         return Job.of(learner, seed, share, (train, labels), test)
 
     def _on_cluster(
-        self, queue: Iterable[Missing], advance: Advance, work: Mapping[int, int]
+        self, queue: Iterable[Missing], advance: Advance, work: Mapping[Missing, int]
     ) -> Generator[tuple[Missing, Outcome]]:
         from . import cluster
 
@@ -235,7 +234,7 @@ class Trainer:
         )
         advance(0)  # starts the clock, as the next report comes only with a finished member
         for missing, outcome in cluster.run_tasks(tasks, data, self.device, self.requested_jobs):
-            advance(work[id(missing)])
+            advance(work[missing])
             yield missing, outcome
 
     def _run(self, queue: list[Missing], diverged: set[Place]) -> None:
@@ -247,7 +246,7 @@ class Trainer:
         title = f"Training {len(queue)} on {self.device}, {where}"
         recipes = {missing.recipe for missing in queue}
         costs = {own: self.learner(own).cost() if len(recipes) > 1 else 1 for own in recipes}
-        work = {id(missing): costs[missing.recipe] * self._work([missing]) for missing in queue}
+        work = {missing: costs[missing.recipe] * self._work([missing]) for missing in queue}
         tasks = ((m, replace(self.job(m), cost=costs[m.recipe]).run) for m in wanted)
         with (
             progress(title, sum(work.values())) as advance,
