@@ -19,16 +19,13 @@ from .analysis.forecast import Spent
 from .analysis.inventory import Inventory, Tidied, inventory
 from .analysis.outputs import choose_output
 from .analysis.pairing import paired_runs
-from .analysis.review import judge_review, write_corrections
 from .analysis.spending import Spender
 from .analysis.submitting import Submission, Submitter, Written
-from .analysis.suspects import write_suspects
 from .analysis.training import Trained, train_and_judge
 from .core import Result
 from .core.arguments import checked
 from .core.budget import Budget
 from .core.errors import UserError
-from .core.files import write_atomically
 from .core.plan import Kind, Plan, plans_for
 from .core.progress import note
 from .core.recipe import Recipe
@@ -333,13 +330,9 @@ def write_report(
     overwrite: bool = False,
 ) -> Path:
     """The run's page, by default in its folder. `review` is the CSV saved by its blind review."""
-    from .report.page import is_report_on, report_html
+    from .report.publishing import write_page
 
-    judged = evaluate(run)
-    if path and Path(path).is_file() and not (overwrite or is_report_on(judged.run, Path(path))):
-        raise UserError(f"{path} is no report on this data. Give another path, or overwrite=True.")
-    page = report_html(judged, review=None if review is None else judge_review(judged.run, review))
-    return write_atomically(Path(path or judged.run.folder / "report.html"), page)
+    return write_page(evaluate(run), path, review, overwrite=overwrite)
 
 
 @checked
@@ -360,10 +353,10 @@ def assess(
     jobs: int | None = None,
 ) -> Iterator[Result]:
     """All of `digits evaluate-cv`, one result after another."""
-    from .report.page import report_html
+    from .report.publishing import review_of, write_findings
 
     judged = evaluate(run, margin=margin, metric=metric)
-    reviewed = None if review is None else judge_review(judged.run, review)
+    reviewed = review_of(judged, review)
     yield from filter(None, [judged, reviewed])
     predictor, choice = (
         _predictor(judged.run, model, device, jobs),
@@ -378,16 +371,7 @@ def assess(
         yield submission
     if export:
         yield submitter.export(bool(tta))
-    written = Written({"suspects_file": None, "report": None})
-    try:
-        written.files["suspects_file"] = write_suspects(judged)
-        if reviewed:
-            written.files["corrections_file"] = write_corrections(reviewed)
-        page = report_html(judged, review=reviewed, test_score=submission.test_score, tta=tta)
-        written.files["report"] = write_atomically(judged.run.folder / "report.html", page)
-    except UserError as error:  # a read-only run is still judged
-        note(f"No report was written. {error}")
-    yield written
+    yield write_findings(judged, reviewed, submission, tta)
 
 
 @checked

@@ -1,6 +1,5 @@
 """The `digits` command. `dr` loads the library on first use, so --help loads none of it."""
 
-import shlex
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import click
 import digit_recognizer as dr
 
 from ..core.errors import UserError
+from ..core.shell import command_line
 from . import flags
 from .command import Stage
 
@@ -260,7 +260,7 @@ def blend(names: tuple[str, ...], margin: float | None, **given: Any) -> dict:
     """Average runs on the same folds into a run, and judge it against each."""
     print(blended := dr.blend(*names, **given))
     found = show(dr.compare_parts(blended, margin=margin), draw=True)
-    print(f"Next: digits evaluate-cv --write-submission --run {shlex.quote(blended.name)}")
+    print(f"Next: digits evaluate-cv --write-submission --run {command_line(blended.name)}")
     return dr.as_json(blended) | found
 
 

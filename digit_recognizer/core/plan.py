@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -21,6 +20,7 @@ from .named_recipes import (
 )
 from .progress import note
 from .recipe import Recipe
+from .shell import command_line
 from .split import TENTH
 from .task import digest
 
@@ -162,7 +162,7 @@ class Plan:
             if value is not False:
                 words += ["--" + flag.replace("_", "-")] + [str(value)] * (value is not True)
         words += [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
-        return shlex.join(words)
+        return command_line(*words)
 
 
 def setting_name(typed: str) -> str:

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from ..analysis.evaluation import Evaluation
 from ..analysis.review import Review
 from ..analysis.suspects import Suspect, find_suspects, review_queue
 from ..core.progress import duration
+from ..core.shell import command_line
 from ..core.task import Task
 from ..datasets import review_file
 from ..datasets.text import spreadsheet_text
@@ -94,7 +94,7 @@ def _evaluate_command(evaluation: Evaluation, tta: bool | None) -> str:
     words += [] if tta is None else ["--tta" if tta else "--no-tta"]
     margin, metric = evaluation.margin, evaluation.run.metric
     words += ["--metric", metric.name] * (metric.name != evaluation.run.task.metric)
-    return shlex.join(words + ["--margin", f"{100 * margin:g}"] * (margin != metric.margin))
+    return command_line(*words, *["--margin", f"{100 * margin:g}"] * (margin != metric.margin))
 
 
 def report_html(
@@ -129,7 +129,7 @@ def report_html(
         "p_value": wording.p_value,
         "percent": lambda share, digits=2: f"{share:.{digits}%}",
         "picture": lambda row: picture(run.task, row - 1, brightest),
-        "quoted": shlex.quote,
+        "quoted": command_line,
         "short": lambda text, most=24: text if len(text) <= most else f"{text[: most - 1]}…",
     }
     page = environment.get_template("report.html").render(

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +19,7 @@ from ..core.named_recipes import BLENDS
 from ..core.pictures import Pictures
 from ..core.plan import ALL_ROWS, Added, MemberId, Plan
 from ..core.recipe import Recipe
+from ..core.shell import command_line
 from ..core.split import Split
 from ..core.task import Task, digest
 from ..datasets.forms import check_metric
@@ -99,10 +99,11 @@ class Run(Result):
             names = self.record["parts"]
             given = ",".join(f"{share:g}" for share in self.shares[-1])
             weights = given if self.weighting == "given" else self.weighting
-            blending = shlex.join(["digits", "blend", *names, "--weights", weights, "--run", name])
+            blending = command_line("digits", "blend", *names, "--weights", weights, "--run", name)
             if len(names) == 1:  # a budget's, where no other run earned a weight
                 return self.parts[0]._command_for(names[0])
-            return " && ".join([*map(Run._command_for, self.parts, names, strict=True), blending])
+            # A line each, as Windows PowerShell has no &&.
+            return "\n".join([*map(Run._command_for, self.parts, names, strict=True), blending])
         on_photos = self.record["data"].get("photographic", False)
         drawn = self.record["data"].get("drawn", False)
         with contextlib.suppress(*UNREADABLE):

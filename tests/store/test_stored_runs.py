@@ -55,7 +55,7 @@ def test_more_seeds_keep_its_members(stored):
 
 def test_its_command_means_the_same_after_a_recipe_has_changed(stored, monkeypatch):
     monkeypatch.setitem(RECIPES, "quick", RECIPES["quick"].changed({"shear": 0.3}))
-    assert "--set shear=0.15" in dr.open_run("old").command.partition(" && ")[0]
+    assert "--set shear=0.15" in dr.open_run("old").command.splitlines()[0]
 
 
 def test_a_run_from_a_gpu_predicts_on_a_cpu(stored):
@@ -79,7 +79,7 @@ class Payload:
 @pytest.mark.parametrize(("file", "name"), [("folds.npz", "folds"), ("data.npz", "labels")])
 def test_a_pickle_in_it_is_not_opened(stored, file, name):
     np.savez(Path("artifacts/old", file), **{name: np.array([Payload()])})
-    assert "damaged" in refusal("evaluate-cv", "--run", "old")
+    assert "damaged" in digits("evaluate-cv", "--run", "old", status=2).stderr
     assert not Path("executed").exists()
 
 
