@@ -18,7 +18,6 @@ from PIL import Image, ImageOps
 
 from digit_recognizer.core.files import write_json
 from digit_recognizer.engine.inference import Predictor
-from digit_recognizer.handwriting.pictures import picture_files
 from digit_recognizer.handwriting.reading import read_pictures
 from digit_recognizer.stats.accuracy import Accuracy
 from digit_recognizer.store.workspace import open_run
@@ -83,7 +82,7 @@ def main() -> None:
     results = earlier["conditions"] if earlier.get("setup") == setup else {}
     for name in ["drawings", *CONDITIONS]:
         if name == "drawings":
-            files = picture_files([args.drawings])
+            files = sorted(args.drawings.glob("*.png"))
             results[name] = score(predictor, files, np.array([file.name[0] for file in files]))
         elif name not in results:
             results[name] = score_rendered(predictor, CONDITIONS[name], digits, answers)

@@ -5,28 +5,47 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
+from PIL import Image, ImageOps
+
 from ..core.errors import UserError
-from ..datasets.picture_file import SUFFIXES
+from ..datasets.picture_file import SUFFIXES, _eight_bit, _opaque, open_picture
 
 MOST_PICTURES = 10_000
 LONGEST_SIDE = 2_000  # a ballpoint line is still two pixels wide on a whole A4 sheet
 
+Given = str | Path | Image.Image
 
-def picture_files(paths: Iterable[str | Path]) -> list[Path]:
-    """Folders give way to the pictures below them. One with none stays, and fails to open."""
-    files = []
-    for path in (Path(path).expanduser() for path in paths):
-        inside = (
-            file
-            for file in (path.rglob("*") if os.path.isdir(path) else ())  # noqa: PTH112 never raises
-            if file.suffix.lower() in SUFFIXES
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        )
-        found = islice(inside, MOST_PICTURES + 1)
-        files += sorted(found) or [path]
-        if len(files) > MOST_PICTURES:
+
+def named_pictures(given: Given | Iterable[Given]) -> list[tuple[str, Path | Image.Image]]:
+    """An image in memory is named by its place among those given, from 1."""
+    named: list[tuple[str, Path | Image.Image]] = []
+    for place, one in enumerate([given] if isinstance(given, Given) else given, 1):
+        if isinstance(one, Image.Image):
+            named.append((f"picture {place}", one))
+            continue
+        named += [(str(file), file) for file in _files(Path(one).expanduser())]
+        if len(named) > MOST_PICTURES:
             raise UserError(
-                f"{path}: this makes more than {MOST_PICTURES:,} pictures, which is the limit for "
+                f"{one}: this makes more than {MOST_PICTURES:,} pictures, which is the limit for "
                 "one call. Give fewer at a time."
             )
-    return files
+    return named
+
+
+def opened(source: Path | Image.Image, enough: int) -> Image.Image:
+    """As `open_picture` gives it. The caller's own image is left as it is."""
+    if isinstance(source, Path):
+        return open_picture(source, enough)
+    picture = _opaque(_eight_bit(ImageOps.exif_transpose(source)))
+    return picture.reduce(max(1, max(picture.size) // enough))
+
+
+def _files(path: Path) -> list[Path]:
+    """A folder gives way to the pictures below it. One with none stays, and fails to open."""
+    inside = (
+        file
+        for file in (path.rglob("*") if os.path.isdir(path) else ())  # noqa: PTH112 never raises
+        if file.suffix.lower() in SUFFIXES
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    return sorted(islice(inside, MOST_PICTURES + 1)) or [path]

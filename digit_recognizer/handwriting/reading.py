@@ -15,11 +15,10 @@ from ..core import Result
 from ..core.errors import UserError
 from ..core.pictures import LONGEST_STORED_SIDE, Packer, Pictures, squares, stored_form
 from ..core.progress import progress
-from ..datasets.picture_file import open_picture
 from ..engine.inference import Predictor
-from ..stats.decisions import calibrated, likeliest_of
+from ..stats.decisions import Rule, calibrated, likeliest_of
 from .framing import framing_of
-from .pictures import LONGEST_SIDE, picture_files
+from .pictures import LONGEST_SIDE, Given, named_pictures, opened
 
 THUMBNAIL = 112
 
@@ -31,6 +30,8 @@ class Reading:
     label: int | str | None = None
     confidence: float | None = None
     error: str | None = None
+    # Calibrated, in the order of the run's classes, if the picture holds exactly one thing.
+    probabilities: np.ndarray | None = field(default=None, repr=False, compare=False)
     seen: np.ndarray | None = field(default=None, repr=False, compare=False)  # by the network
     thumbnail: Image.Image | None = field(default=None, repr=False, compare=False)
 
@@ -49,45 +50,59 @@ class Readings(Result, Sequence[Reading]):
         return len(self.readings)
 
 
-def read_pictures(
-    predictor: Predictor, paths: str | Path | Iterable[str | Path], *, tta: bool = False
-) -> Readings:
-    """Labels files, and the pictures in folders. An unreadable file is a result, not an error."""
-    files = picture_files([paths] if isinstance(paths, str | Path) else paths)
-    task = predictor.run.task
-    # --transpose was undone on loading, so the run's images stand upright as pictures do.
-    framing = None if task.train_pictures else framing_of(task.train_images)
-    readings: list[Reading] = []
-    with (
-        progress("Reading pictures", len(files)) as advance,
-        tempfile.TemporaryDirectory() as folder,
-        (path := Path(folder, "pictures")).open("wb", buffering=0) as stored,
-    ):
-        pack = Packer(stored)
-        for file in files:
-            try:
-                picture = open_picture(file, LONGEST_SIDE if framing else LONGEST_STORED_SIDE)
-            except UserError as error:
-                readings.append(Reading(str(file), "unreadable", error=str(error)))
-            else:
-                if framing:
-                    seen = framing.apply(picture)
-                else:
-                    pack.add(stored_form(picture)[0])
-                    seen = squares(Pictures(path, pack.index(-1)), THUMBNAIL)[0]
-                picture.thumbnail((THUMBNAIL, THUMBNAIL))
-                status: Literal["ok", "blank"] = "blank" if seen is None else "ok"
-                readings.append(Reading(str(file), status, seen=seen, thumbnail=picture))
-            advance(1)
-        if images := {i: r.seen for i, r in enumerate(readings) if r.seen is not None}:
-            given = np.stack(list(images.values())) if framing else Pictures(path, pack.index())
-            raw = predictor.probabilities(given, tta=tta)
+class Reader:
+    """Reads pictures with one run. What it learns of the run, it learns once."""
 
-    labels, probabilities = held_out(predictor.run, tta=tta)
-    if images:
-        sure = calibrated(labels, probabilities)(raw)
-        decided, values = likeliest_of(task.labels, sure), task.class_values
-        found = task.names(decided).tolist() if task.has_tags else [values[i] for i in decided]
-        for i, label, confidence in zip(images, found, probability_of(decided, sure), strict=True):
-            readings[i] = replace(readings[i], label=label, confidence=float(confidence))
-    return Readings(tuple(readings), is_calibrated=len(labels) > 0)
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self._task = predictor, predictor.run.task
+        # --transpose was undone on loading, so the run's images stand upright as pictures do.
+        self._framing = None if self._task.train_pictures else framing_of(self._task.train_images)
+        self._rules: dict[bool, Rule] = {}
+
+    def read(self, pictures: Given | Iterable[Given], tta: bool = False) -> Readings:
+        """Labels files, folders' pictures and PIL images. An unreadable file is a result."""
+        task, framing, sources = self._task, self._framing, named_pictures(pictures)
+        readings: list[Reading] = []
+        with (
+            progress("Reading pictures", len(sources)) as advance,
+            tempfile.TemporaryDirectory() as folder,
+            (path := Path(folder, "pictures")).open("wb", buffering=0) as stored,
+        ):
+            pack = Packer(stored)
+            for name, source in sources:
+                try:
+                    picture = opened(source, LONGEST_SIDE if framing else LONGEST_STORED_SIDE)
+                except UserError as error:
+                    readings.append(Reading(name, "unreadable", error=str(error)))
+                else:
+                    if framing:
+                        seen = framing.apply(picture)
+                    else:
+                        pack.add(stored_form(picture)[0])
+                        seen = squares(Pictures(path, pack.index(-1)), THUMBNAIL)[0]
+                    picture.thumbnail((THUMBNAIL, THUMBNAIL))
+                    status: Literal["ok", "blank"] = "blank" if seen is None else "ok"
+                    readings.append(Reading(name, status, seen=seen, thumbnail=picture))
+                advance(1)
+            if images := {i: r.seen for i, r in enumerate(readings) if r.seen is not None}:
+                given = np.stack(list(images.values())) if framing else Pictures(path, pack.index())
+                raw = self._predictor.probabilities(given, tta=tta)
+
+        if images:
+            if tta not in self._rules:
+                self._rules[tta] = calibrated(*held_out(self._predictor.run, tta=tta))
+            sure = self._rules[tta](raw)
+            decided, values = likeliest_of(task.labels, sure), task.class_values
+            found = task.names(decided).tolist() if task.has_tags else [values[i] for i in decided]
+            confidences = probability_of(decided, sure).tolist()
+            for i, label, confidence, row in zip(images, found, confidences, sure, strict=True):
+                readings[i] = replace(
+                    readings[i], label=label, confidence=confidence, probabilities=row
+                )
+        return Readings(tuple(readings), is_calibrated=self._predictor.run.plan.kind != "all-rows")
+
+
+def read_pictures(
+    predictor: Predictor, paths: Given | Iterable[Given], *, tta: bool = False
+) -> Readings:
+    return Reader(predictor).read(paths, tta)

@@ -19,7 +19,7 @@ from digit_recognizer.datasets.picture_file import open_picture
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.handwriting import pictures
 from digit_recognizer.handwriting.framing import PlainFraming, StrokeFraming, framing_of
-from digit_recognizer.handwriting.reading import Reading, Readings
+from digit_recognizer.handwriting.reading import Reader, Reading, Readings
 from digit_recognizer.report.handwriting import readings_figure
 from digit_recognizer.stats.calibration import fit_temperature, with_temperature
 from digit_recognizer.store.workspace import open_run
@@ -292,6 +292,8 @@ def test_confidence_is_the_test_rows_probability_calibrated(trained):
     readings = dr.read_handwriting(run, "<digit>.png")
     assert readings[0].label == raw.argmax()
     assert readings[0].confidence == pytest.approx(with_temperature(raw, temperature).max(), 1e-3)
+    (in_memory,) = Reader(Predictor(run)).read(Image.open("<digit>.png"))
+    assert in_memory.probabilities == pytest.approx(with_temperature(raw, temperature), abs=1e-3)
     before, after = run.oof, with_temperature(run.oof, temperature)
     rows = np.arange(len(run.labels)), run.labels
     assert np.log(after[rows]).mean() > np.log(before[rows]).mean()
