@@ -119,12 +119,7 @@ def evaluate(run: Run, margin: float | None = None) -> Evaluation:
     )
 
 
-def held_out(run: Run, *, tta: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The labels and probabilities that rules are fitted on. Training on all rows leaves none."""
-    if run.plan.kind == "cv":
-        return run.labels, run.oof_by_seed(tta=tta).mean(0)
-    (member,) = run.all_members
-    return run.labels[run.folds == 0], member.oof_tta if tta else member.oof
+held_out = Run.held_out
 
 
 def corrected_score(run: Run) -> Scored | None:
@@ -139,18 +134,18 @@ def corrected_score(run: Run) -> Scored | None:
 def validation(run: Run) -> tuple[np.ndarray, np.ndarray]:
     """A single model's validation rows, and their probabilities, calibrated on the other half."""
     rows = np.flatnonzero(run.folds == 0)
-    return rows, cross_calibrated(*held_out(run), np.arange(len(rows)) % 2)
+    return rows, cross_calibrated(*run.held_out(), np.arange(len(rows)) % 2)
 
 
 def validation_score(run: Run) -> Scored:
     """A single model's in the run's metric, each half by the rule that is fitted on the other."""
-    (labels, given), groups = held_out(run), run.split.groups[run.folds == 0]
+    (labels, given), groups = run.held_out(), run.split.groups[run.folds == 0]
     return run.metric.measure(labels, run.metric.by_row(labels, given, groups % 2), groups)
 
 
 def validation_scores(run: Run) -> tuple[Accuracy, Accuracy]:
     """A single model's, at the epoch that it kept and at its last."""
-    (labels, given), (member,) = held_out(run), run.all_members
+    (labels, given), (member,) = run.held_out(), run.all_members
     right = scores.accuracy(labels, likeliest_of(labels, given))
     kept = Accuracy.of(right, run.split.groups[run.folds == 0])
     last = round((member.history[-1].validation_accuracy or 0) * kept.rows)

@@ -23,7 +23,6 @@ from ..stats.metrics import Scored
 from ..stats.paired import Comparison
 from ..stats.recipes import compare_scores
 from .current import current_task
-from .evaluation import held_out
 from .outputs import choose_output, kept_copy, record_written
 
 
@@ -83,7 +82,7 @@ class Submitter:
     def _decided(self, tta: bool, given: np.ndarray) -> np.ndarray:
         """By the metric's rule, fitted on the held-out rows."""
         run = self.predictor.run
-        return run.metric.fit(*held_out(run, tta=tta))(given)
+        return run.metric.fit(*run.held_out(tta=tta))(given)
 
     def answers(self, tta: bool, *, in_full: bool = False) -> Answers:
         """`in_full`, they have the form that the metric needs, whatever the sample's."""
@@ -92,7 +91,7 @@ class Submitter:
         if in_full:
             task = replace(task, form="", header=DEFAULT_HEADER)
         given = self._probabilities(tta)
-        calibrate = partial(calibrated, *held_out(run, tta=tta))
+        calibrate = partial(calibrated, *run.held_out(tta=tta))
         return answers_of(task, run.metric, self._decided(tta, given), lambda: calibrate()(given))
 
     def _by_row(

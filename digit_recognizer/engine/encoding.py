@@ -24,6 +24,7 @@ from .workers import cores
 
 VERSION = 1  # of the features: those that an earlier one has left in the cache are not used
 BATCHES_A_SHARD = 32
+FEW = 64  # so many pictures for a loaded backbone are not worth a file in the cache
 GPU_THREADS = 3  # while the card has the batch of one, the others decode theirs
 
 
@@ -31,6 +32,7 @@ GPU_THREADS = 3  # while the card has the batch of one, the others decode theirs
 class Encoder:
     learner: Learner
     jobs: int | None = None
+    backbones: dict | None = None  # where to keep them loaded between calls
 
     def _folders(self, name: str, views: int) -> list[Path]:
         recipe = self.learner.recipe
@@ -43,7 +45,8 @@ class Encoder:
         """A `trial` computes a few, which stand in for all, and tells the rest's seconds."""
         keys = keys_of(images)
         folders, seconds = self._folders(name, views), 0.0
-        shards = list(map(shards_in, folders))
+        is_saved = self.backbones is None or len(keys) > FEW
+        shards = [shards_in(folder) if is_saved else [] for folder in folders]
         distinct = np.sort(np.unique(keys, return_index=True)[1])
         lacking = [distinct[at < 0] for at in Kept.find(shards, keys[distinct]).places[..., 1].T]
         if total := sum(map(len, lacking)):
@@ -56,7 +59,10 @@ class Encoder:
             title = f"Reading {total:,} pictures with {Path(name).name}"
             # Threads with a core each beat torch's own, and share one copy of the weights.
             with isolated(0, device), ThreadPoolExecutor(threads) as pool:
-                backbone = Backbone(name, recipe.size, device).for_encoding(recipe.tune)
+                loaded = {} if self.backbones is None else self.backbones
+                if (key := (name, recipe.size, recipe.tune)) not in loaded:
+                    loaded[key] = Backbone(name, recipe.size, device).for_encoding(recipe.tune)
+                backbone = loaded[key]
                 size, start = backbone.batch_size, time.perf_counter()
                 if trial:
                     lacking = [rows[: 4 * size * threads] for rows in lacking]
@@ -65,7 +71,8 @@ class Encoder:
                         encode = partial(backbone.encoded, mirror=bool(view))
                         for some in _pieces(rows, size * BATCHES_A_SHARD):
                             found = pool.map(encode, (images[b] for b in _pieces(some, size)))
-                            shards[view].append(new_shard(folders[view], keys[some], [*found]))
+                            folder = folders[view] if is_saved else None
+                            shards[view].append(new_shard(folder, keys[some], [*found]))
                             advance(len(some))
             seconds = (time.perf_counter() - start) * (total / sum(map(len, lacking)) - 1)
         kept = Kept.find(shards, keys)

@@ -2,43 +2,34 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import batched
+from threading import Event
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from ..core import is_fast_gpu
 from ..core.errors import UserError
 from ..core.pictures import Images
 from ..core.plan import MemberId
-from ..core.progress import Advance, progress, unwatched
+from ..core.progress import progress
 from ..core.task import Task
 from ..learners import Weights
-from ..learners.learner import Learner
+from ..learners.learner import Learner, Model
+from ..learners.light import LightNetwork
 from ..learners.own_model import ModelSource, OwnModel
+from ..stats.decisions import Rule, calibrated
 from ..store.members import Sealed
 from ..store.run import Run
 from .device import choose_device
 from .encoding import Encoder
-from .workers import choose_jobs, run_heads, run_tasks
+from .workers import cores
 
 _Source = tuple[Run, MemberId]
 PROBED_ROWS = 64
-
-
-def _predict(
-    learner: Learner,
-    weights: Weights,
-    images: Any,
-    tta: bool,
-    plain: np.ndarray | None,
-    advance: Advance,
-) -> np.ndarray:
-    with learner.seeded():
-        model = learner.restore(weights)
-        plain = model.predict(images, on_batch=advance) if plain is None else plain
-        return model.predict_with_tta(images, plain, advance) if tta else plain
+LIGHT_PASSES = 5_000  # of an image through a member: NumPy is done before torch would be imported
 
 
 def _has_seen(run: Run, member: MemberId, task: Task) -> bool:
@@ -47,7 +38,7 @@ def _has_seen(run: Run, member: MemberId, task: Task) -> bool:
     return task.test_digest == (named or run.task.test_digest)
 
 
-def _weights(run: Run, member: MemberId) -> Weights:
+def weights_of(run: Run, member: MemberId) -> Weights:
     if not (weights := run.weights(member)):
         raise run.unfinished([member])
     return weights
@@ -66,7 +57,8 @@ def repeats_the_run(run: Run, learner: Learner) -> bool:
                 images, stored = run.task.test_source, trained.test
             try:
                 probed = Encoder(learner).inputs(images[:PROBED_ROWS])
-                again = _predict(learner, weights, probed, False, None, unwatched)
+                with learner.seeded():
+                    again = learner.restore(weights).predict(probed)
                 gap = np.abs(again - stored[:PROBED_ROWS]).max()
             except RuntimeError, ValueError:  # the weights do not fit it, or there are no rows
                 return False
@@ -80,11 +72,44 @@ class Predictor:
     models: Sequence[ModelSource] = ()  # the run's own networks, which its folder does not hold
     device: str = "auto"
     jobs: int | None = None
+    _learners: dict[Run, Learner] = field(default_factory=dict)
+    _loaded: dict[_Source, Model] = field(default_factory=dict)
+    _backbones: dict = field(default_factory=dict)
+    _rules: dict[bool, Rule] = field(default_factory=dict)
+
+    @cached_property
+    def shares(self) -> dict[_Source, float]:
+        return self.run.averaged()
+
+    def by_member(self, images: Images, *, tta: bool = False) -> np.ndarray:
+        """Members × rows × classes, for uint8 images of the run's shape or photos like its own."""
+        is_light = not tta and 0 < len(images) * len(self.shares) <= LIGHT_PASSES
+        if is_light and isinstance(images, np.ndarray) and self._light:
+            return np.stack([network.predict(images) for network in self._light])
+        computed = self._compute(dict.fromkeys(self.shares), images, tta, is_kept=True)
+        return np.stack([found for _, found in computed])
 
     def probabilities(self, images: Images, *, tta: bool = False) -> np.ndarray:
-        """All members' average for uint8 images of the run's shape, or for photos like its own."""
-        shares = self.run.averaged()
-        return _average(shares, dict(self._compute(dict.fromkeys(shares), images, tta)))
+        """All members' average."""
+        by_member = self.by_member(images, tta=tta)
+        return _average(self.shares, dict(zip(self.shares, by_member, strict=True)))
+
+    def calibrate(self, probabilities: np.ndarray, tta: bool = False) -> np.ndarray:
+        """At the temperature that suits the run's held-out rows."""
+        if tta not in self._rules:
+            self._rules[tta] = calibrated(*self.run.held_out(tta=tta))
+        return self._rules[tta](probabilities)
+
+    @cached_property
+    def _light(self) -> list[LightNetwork]:
+        recipes = [run.plan.recipe for run, _ in self.shares]
+        if self.device not in ("auto", "cpu") or any(r.model or r.backbone for r in recipes):
+            return []
+        shapes = {run: self.learner(run, "cpu").shape for run, _ in self.run.sources}
+        return [
+            LightNetwork(run.plan.recipe, shapes[run], weights_of(run, m), run.labels.ndim == 2)
+            for run, m in self.shares
+        ]
 
     def test_probabilities(
         self, task: Task | None = None, *, tta: bool = False, fold: int | None = None
@@ -109,7 +134,7 @@ class Predictor:
         found = self._file(source, task, tta).read()
         return found[0]["test"] if found else None
 
-    def _learner(self, run: Run, device: str) -> Learner:
+    def learner(self, run: Run, device: str) -> Learner:
         recipe = run.plan.recipe
         if run.plan.added.is_import:
             raise UserError(
@@ -133,26 +158,54 @@ class Predictor:
             "New predictions need that same network again, as --model (or model=)."
         )
 
+    @cached_property
+    def _device(self) -> str:
+        return choose_device(self.device)
+
     def _compute(
-        self, plain: Mapping[_Source, np.ndarray | None], images: Images, tta: bool
+        self,
+        plain: Mapping[_Source, np.ndarray | None],
+        images: Images,
+        tta: bool,
+        *,
+        is_kept: bool = False,
     ) -> Iterator[tuple[_Source, np.ndarray]]:
         """For each member in `plain`, which has its probabilities without TTA where known."""
         if not plain:
             return
-        device, work = choose_device(self.device), 0
-        learners = {run: self._learner(run, device) for run in {run for run, _ in plain}}
-        inputs = {r: Encoder(own, self.jobs).inputs(images, tta=tta) for r, own in learners.items()}
+        learners, work = self._learners, 0
+        runs = {run for run, _ in plain}
+        learners.update({run: self.learner(run, self._device) for run in runs - set(learners)})
+        backbones = self._backbones if is_kept else None
+        inputs = {
+            r: Encoder(learners[r], self.jobs, backbones).inputs(images, tta=tta) for r in runs
+        }
         for (run, _), known in plain.items():
             work += len(images) * ((run.plan.recipe.tta_passes if tta else 1) - (known is not None))
-        tasks = (
-            ((run, m), partial(_predict, learners[run], _weights(run, m), inputs[run], tta, known))
-            for (run, m), known in plain.items()
-        )
-        jobs = choose_jobs(self.jobs, device, [*learners.values()], len(plain), work, len(images))
-        if is_fast_gpu(device) and not all(run.plan.recipe.is_frozen for run in learners):
-            jobs = 1  # large batches fill a card by themselves
-        with progress(f"Predicting{' with TTA' * tta}", work) as advance:
-            if all(run.plan.recipe.is_frozen for run in learners):
-                yield from run_heads(tasks, jobs, advance, len(images))
-            else:
-                yield from run_tasks(tasks, jobs, advance)
+
+        def predict(model: Model, source: _Source) -> np.ndarray:
+            given, known = inputs[source[0]], plain[source]
+            known = model.predict(given, on_batch=passed) if known is None else known
+            return model.predict_with_tta(given, known, passed) if tta else known
+
+        def passed(rows: int) -> None:
+            if is_over.is_set():  # Ctrl-C must not wait for a whole member
+                raise CancelledError
+            advance(rows)
+
+        # Threads, as torch and NumPy let go of the interpreter. Large batches fill a card alone.
+        jobs = min(len(plain), self.jobs or cores()) if self._device == "cpu" else 1
+        with contextlib.ExitStack() as stack:
+            for run in runs:
+                stack.enter_context(learners[run].seeded())
+            stack.enter_context(threadpool_limits(1, "blas"))
+            advance = stack.enter_context(progress(f"Predicting{' with TTA' * tta}", work))
+            pool, is_over = stack.enter_context(ThreadPoolExecutor(jobs)), Event()
+            stack.callback(is_over.set)
+            for some in batched(plain, jobs, strict=False):
+                models = [self._restored(source, is_kept=is_kept) for source in some]
+                yield from zip(some, pool.map(predict, models, some), strict=True)
+
+    def _restored(self, source: _Source, *, is_kept: bool) -> Model:
+        found = self._loaded.get(source) or self._learners[source[0]].restore(weights_of(*source))
+        return self._loaded.setdefault(source, found) if is_kept else found

@@ -30,11 +30,13 @@ def shards_in(folder: Path) -> list[Shard]:
     return whole
 
 
-def new_shard(folder: Path, keys: np.ndarray, batches: list[dict[str, np.ndarray]]) -> Shard:
+def new_shard(folder: Path | None, keys: np.ndarray, batches: list[dict[str, np.ndarray]]) -> Shard:
     fields = {"key": keys} | {n: np.concatenate([b[n] for b in batches]) for n in batches[0]}
     records = np.empty(len(keys), [(n, a.dtype, a.shape[1:]) for n, a in fields.items()])
     for name, values in fields.items():
         records[name] = values
+    if not folder:
+        return records
     np.save(content := io.BytesIO(), records)
     try:
         return write_atomically(folder / f"{digest(keys)}.npy", content.getvalue()).resolve()

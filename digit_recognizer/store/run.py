@@ -300,6 +300,13 @@ class Run(Result):
                 stack[repeat, self.folds == fold] = member.oof_tta if tta else member.oof
         return stack
 
+    def held_out(self, *, tta: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and probabilities that rules are fitted on. Training on all rows has none."""
+        if self.plan.kind == "cv":
+            return self.labels, self.oof_by_seed(tta=tta).mean(0)
+        (member,) = self.all_members
+        return self.labels[self.folds == 0], member.oof_tta if tta else member.oof
+
     @cached_property
     def oof(self) -> np.ndarray:
         """Rows × classes: the seeds' average, without TTA."""

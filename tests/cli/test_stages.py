@@ -128,7 +128,7 @@ def test_tta_is_used_when_judged_better_and_computed_once(trained, monkeypatch):
         run.save(identity, replace(member, oof_tta=perfect), run.weights(identity))
     said = digits("evaluate-cv", "--write-submission").stdout
     assert "with TTA, as TTA was judged better" in said
-    monkeypatch.delattr("digit_recognizer.engine.inference._predict")
+    monkeypatch.delattr("digit_recognizer.engine.inference.Predictor._restored")
     digits("predict", "--tta")
     assert Path("submission.csv").read_bytes() == Path("submission_cv.csv").read_bytes()
 
