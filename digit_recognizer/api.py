@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from PIL.Image import Image
+
 from .analysis import audit, blending, comparison, evaluation, importing
 from .analysis.audit import Audit, Preview
 from .analysis.blending import Weights
@@ -17,6 +19,7 @@ from .analysis.comparison import Judgement
 from .analysis.evaluation import Evaluation, tta_choice
 from .analysis.forecast import Spent
 from .analysis.inventory import Inventory, Tidied, inventory
+from .analysis.new_rows import with_new_rows
 from .analysis.outputs import choose_output
 from .analysis.pairing import paired_runs
 from .analysis.spending import Spender
@@ -52,6 +55,8 @@ from .store.workspace import Named
 if TYPE_CHECKING:  # quoted below, as `checked` and help() evaluate the annotations
     from .handwriting.reading import Readings
     from .kaggle.score import Score
+    from .using.exporting import Exported
+    from .using.model import Model
 
 Data = Task | str | Path
 Models = ModelSource | Sequence[ModelSource] | None
@@ -60,6 +65,14 @@ Settings = Sequence[tuple[str, object]]
 
 def _task(data: Data) -> Task:
     return data if isinstance(data, Task) else load(data)
+
+
+def _reading(shape: str | Sequence[int] | None, transpose: bool, column: str | int | None) -> dict:
+    return {
+        "shape": shape if shape is None or isinstance(shape, str) else "x".join(map(str, shape)),
+        "transpose": bool(transpose),
+        "label_column": None if column is None else str(column),
+    }
 
 
 def _listed(models: Models) -> Sequence[ModelSource]:
@@ -72,8 +85,11 @@ def _predictor(run: Run, model: Models, device: str, jobs: int | None) -> Predic
 
 @checked
 def load(
-    data: str | Path = "data",
+    data: object = "data",
+    labels: object = None,
     *,
+    test: object = None,
+    groups: object = None,
     shape: str | Sequence[int] | None = None,
     transpose: bool = False,
     label_column: str | int | None = None,
@@ -81,17 +97,19 @@ def load(
     metric: str | None = None,
     competition: str | None = None,
 ) -> Task:
-    """A folder, file or archive; the practice data `"demo"` or `"mnist"`; or `"kaggle"`."""
+    """A folder, file or archive; the practice data `"demo"` or `"mnist"`; or `"kaggle"`.
+
+    Or an array, a tensor or a DataFrame of images, with `labels`, `groups` and `test` images.
+    """
     if competition and data != "kaggle":
         raise UserError(f"--competition {competition} says what to download: add --data kaggle.")
-    task = loading.load(
-        download(competition) if data == "kaggle" else data,
-        shape=shape if shape is None or isinstance(shape, str) else "x".join(map(str, shape)),
-        transpose=bool(transpose),
-        label_column=None if label_column is None else str(label_column),
-        group=group,
-        metric=metric,
-    )
+    reading = _reading(shape, transpose, label_column)
+    reading |= {"group": group, "metric": metric}
+    if not isinstance(data, str | Path):
+        return loading.load_arrays(data, labels, test, groups, **reading)
+    if any(given is not None for given in (labels, test, groups)):
+        raise UserError("load(): labels, test and groups go with arrays. Files have their own.")
+    task = loading.load(download(competition) if data == "kaggle" else data, **reading)
     note_origin(task)
     return task
 
@@ -316,9 +334,9 @@ def write_submission(
 
     A `path` that holds another file is refused; the `default` gives way to a free name.
     """
-    predictor = _predictor(open_run(run).judged_by(metric), model, device, jobs)
-    submitter = Submitter(predictor, _task(data) if data else None)
-    return submitter.write(*tta_choice(predictor.run, tta), path, default, overwrite=overwrite)
+    loaded = _predictor(open_run(run).judged_by(metric), model, device, jobs)
+    submitter = Submitter(loaded, _task(data) if data else None)
+    return submitter.write(*tta_choice(loaded.run, tta), path, default, overwrite=overwrite)
 
 
 @checked
@@ -358,11 +376,11 @@ def assess(
     judged = evaluate(run, margin=margin, metric=metric)
     reviewed = review_of(judged, review)
     yield from filter(None, [judged, reviewed])
-    predictor, choice = (
+    loaded, choice = (
         _predictor(judged.run, model, device, jobs),
         tta_choice(judged.run, tta, judged),
     )
-    submitter = Submitter(predictor, _task(data) if data else None, is_strict=submit)
+    submitter = Submitter(loaded, _task(data) if data else None, is_strict=submit)
     if submit:
         submission = submitter.write(*choice, output, "submission_cv.csv", overwrite=overwrite)
     else:
@@ -377,7 +395,7 @@ def assess(
 @checked
 def read_handwriting(
     run: Named | None,
-    pictures: str | Path | Iterable[str | Path],
+    pictures: str | Path | Image | Iterable[str | Path | Image],
     *,
     tta: bool = False,
     model: Models = None,
@@ -385,10 +403,70 @@ def read_handwriting(
     jobs: int | None = None,
 ) -> "Readings":  # noqa: UP037
     """A label and a calibrated confidence for each picture named, or in the folders named."""
-    from .handwriting.reading import read_pictures
-    from .report import handwriting  # noqa: F401 (it registers the wording)
+    return predictor(run, tta=tta, model=model, device=device, jobs=jobs).read(pictures)
 
-    return read_pictures(_predictor(open_run(run), model, device, jobs), pictures, tta=bool(tta))
+
+@checked
+def predictor(
+    run: Named | None = None,
+    *,
+    tta: bool = False,
+    model: Models = None,
+    device: str = "auto",
+    jobs: int | None = None,
+) -> "Model":  # noqa: UP037
+    """A run, loaded once: `predict`, `predict_proba`, `classes_`, `read` and `module`."""
+    from .report import handwriting, using  # noqa: F401 (they register the wording)
+    from .using.model import Model
+
+    return Model(_predictor(open_run(run), model, device, jobs), tta=bool(tta))
+
+
+@checked
+def write_predictions(
+    run: Named | None,
+    data: Data,
+    path: str | Path | None = None,
+    *,
+    tta: bool = False,
+    overwrite: bool = False,
+    shape: str | Sequence[int] | None = None,
+    transpose: bool = False,
+    label_column: str | int | None = None,
+    metric: str | None = None,
+    model: Models = None,
+    device: str = "auto",
+    jobs: int | None = None,
+) -> Submission | None:
+    """For a new table or folder, with a score if it has labels. None for loose pictures, which
+    `read_handwriting` takes.
+    """
+    loaded = _predictor(open_run(run).judged_by(metric), model, device, jobs)
+    if not (task := with_new_rows(loaded.run.task, data, _reading(shape, transpose, label_column))):
+        return None
+    name = Path(data.source if isinstance(data, Task) else data).resolve().name.partition(".")[0]
+    choice, default = tta_choice(loaded.run, tta), f"{name}-predictions.csv"
+    submitter = Submitter(loaded, task, is_an_entry=False)
+    return submitter.write(*choice, path, default, overwrite=overwrite)
+
+
+@checked
+def export(
+    run: Named | None = None,
+    path: str | Path = "model.onnx",
+    *,
+    small: bool = False,
+    overwrite: bool = False,
+    model: Models = None,
+    device: str = "auto",
+    jobs: int | None = None,
+) -> "Exported":  # noqa: UP037
+    """One ONNX file, checked against the run. A `small` one is one network, trained on all rows."""
+    from .report import using  # noqa: F401 (it registers the wording)
+    from .using import exporting
+
+    loaded = _predictor(open_run(run), model, device, jobs)
+    return exporting.export(loaded, Path(path), small=bool(small), overwrite=bool(overwrite))
 
 
 @checked

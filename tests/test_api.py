@@ -10,7 +10,7 @@ import digit_recognizer as dr
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: dr.load(np.zeros((3, 4))), "data cannot be a ndarray"),
+        (lambda: dr.load(np.zeros((3, 4))), "data: it has no labels"),
         (lambda: dr.load(shape=28), "shape cannot be 28"),
         (lambda: dr.load(shapes="4x4"), "unexpected keyword argument 'shapes'"),
         (lambda: dr.cross_validate(folds=2.5), "folds cannot be 2.5"),

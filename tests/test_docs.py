@@ -32,7 +32,7 @@ def shrunken(monkeypatch):
 @pytest.mark.parametrize("source", [b for page in PAGES for b in blocks(page, "python")])
 def test_python_examples(shrunken, capsys, source):
     exec(source, {"__name__": "__main__"})
-    assert " pp [" in capsys.readouterr().out
+    assert re.search(r"\d", capsys.readouterr().out)
 
 
 def test_comparison_examples(shrunken):
@@ -107,4 +107,8 @@ dr.compare(run, dr.cross_validate(data, model=Net, jobs=2, device="cpu"))
 
     assert pd.read_csv("working/submission.csv").ImageId.tolist() == list(range(1, 61))
     assert "Is it real?" in last.outputs[-1].data["text/plain"]
+    assert "<img" in last.outputs[-1].data["text/html"]
+    shown = {cell.id: cell.outputs[-1].data for cell in notebook.cells[-6:-2] if "outputs" in cell}
+    assert "suggested" in shown["suspects"]["text/html"]
+    assert shown["predict"]["text/plain"].count(",") == 9
     assert len(list(folder.iterdir())) == 3

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core import ARTIFACTS
-from ..core.errors import UserError
+from ..core.errors import OtherDataError, UserError
 from ..core.progress import note
 from ..core.split import rows_of
 from ..core.task import Task
@@ -57,7 +57,7 @@ def _with_its_test(run: Run, now: Task) -> Task:
     if now.train_images is own.train_images:
         return now
     if not _is_its_data(own, now):
-        raise UserError(
+        raise OtherDataError(
             f"{now.source} does not hold the data that {run.name} was trained on, so its "
             "predictions would be for other images or labels. Train again, or give --data the "
             "original files."

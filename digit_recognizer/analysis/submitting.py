@@ -53,6 +53,7 @@ class Submitter:
     predictor: Predictor
     given: Task | None = None
     is_strict: bool = True  # or else a run whose folder holds other data now uses its own copy
+    is_an_entry: bool = True  # or else the rows are a user's own, and it may have seen them
     _predicted: dict[bool, np.ndarray] = field(default_factory=dict)
 
     @cached_property
@@ -73,9 +74,10 @@ class Submitter:
                     f"images. This command checks that, and keeps its members: {run.command}"
                 )
 
-    def _probabilities(self, tta: bool) -> np.ndarray:
+    def probabilities(self, tta: bool) -> np.ndarray:
         if tta not in self._predicted:
-            self._require_extra_rows_checked()
+            if self.is_an_entry:
+                self._require_extra_rows_checked()
             self._predicted[tta] = self.predictor.test_probabilities(self.task, tta=tta)
         return self._predicted[tta]
 
@@ -86,18 +88,19 @@ class Submitter:
 
     def answers(self, tta: bool, *, in_full: bool = False) -> Answers:
         """`in_full`, they have the form that the metric needs, whatever the sample's."""
-        require_honest_test(task := self.task)
-        run = self.predictor.run
+        task, run = self.task, self.predictor.run
+        if self.is_an_entry:
+            require_honest_test(task)
         if in_full:
             task = replace(task, form="", header=DEFAULT_HEADER)
-        given = self._probabilities(tta)
+        given = self.probabilities(tta)
         calibrate = partial(calibrated, *run.held_out(tta=tta))
         return answers_of(task, run.metric, self._decided(tta, given), lambda: calibrate()(given))
 
-    def _by_row(
-        self, key: np.ndarray, tta: bool, given: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The key as the metric takes it, and the rows' scores for these probabilities."""
+    def by_row(self, tta: bool, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The answer key as the metric takes it, and the rows' scores for these probabilities."""
+        key = self.task.answers
+        assert key is not None
         run, labels = self.predictor.run, key
         decided = self._decided(tta, given)
         if key.ndim == 1:  # a label that training never saw is a class that is never given
@@ -110,27 +113,40 @@ class Submitter:
         return key, run.metric.score(key, decided)
 
     def _scores(self, key: np.ndarray, tta: bool, groups: np.ndarray) -> dict:
-        run, given = self.predictor.run, self._probabilities(tta)
-        targets, by_row = self._by_row(key, tta, given)
+        self._require_extra_rows_checked()
+        run, given = self.predictor.run, self.probabilities(tta)
+        targets, by_row = self.by_row(tta, given)
         found: dict = {"test_score": run.metric.measure(targets, by_row, groups)}
         if key.ndim == 1:
             found["test_accuracy"] = Accuracy.of(self.task.names(given.argmax(1)) == key, groups)
         if run.has_refits:
             of_fold = partial(self.predictor.test_probabilities, self.task, tta=tta)
             without = np.mean([of_fold(fold=fold) for fold in range(run.plan.folds)], 0)
-            scores = self._by_row(key, tta, without)[1], by_row
+            scores = self.by_row(tta, without)[1], by_row
             found["refit"] = compare_scores(run.metric, *scores, groups, "with refits vs without")
         return found
+
+    @cached_property
+    def _overlap(self) -> Overlap:
+        return overlap_of(self.task)
+
+    @property
+    def scored_groups(self) -> np.ndarray | None:
+        """Of the test rows, if they have an answer key and were not trained on."""
+        is_scored = self.task.answers is not None and not self._overlap.trains_on_test
+        return self._overlap.groups if is_scored else None
 
     def score(self, tta: bool, reason: str, path: Path | None = None) -> Submission:
         """With its scores, where there is an answer key and the test rows are unseen."""
         task, run, scores = self.task, self.predictor.run, {}
-        overlap = overlap_of(task) if path or task.answers is not None else None
-        if task.answers is not None and overlap and not overlap.trains_on_test:
+        overlap = self._overlap if path and self.is_an_entry else None
+        if task.answers is not None and (groups := self.scored_groups) is not None:
             try:
-                scores = self._scores(task.answers, tta, overlap.groups)
+                scores = self._scores(task.answers, tta, groups)
             except UserError as error:  # TTA needs a device, and perhaps a model that was not given
                 note(f"The test score is left out. {error}")
+        elif task.answers is not None and not self.is_an_entry:
+            note("The run was trained on many of these rows, so their score is left out.")
         sizes, about = (len(task.test_ids), len(run.averaged())), form_note(task, run.metric)
         return Submission(path, run.name, *sizes, tta, reason, about, overlap, **scores)
 
@@ -168,5 +184,5 @@ class Submitter:
         }
         paths = [write("oof", rows, run.oof_by_seed(tta=tta).mean(0))]
         if len(task.test_ids):
-            paths.append(write("test", {"id": task.test_ids}, self._probabilities(tta)))
+            paths.append(write("test", {"id": task.test_ids}, self.probabilities(tta)))
         return Written({"exports": paths})

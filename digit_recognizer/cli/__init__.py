@@ -1,5 +1,6 @@
 """The `digits` command. `dr` loads the library on first use, so --help loads none of it."""
 
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +10,13 @@ import click
 
 import digit_recognizer as dr
 
-from ..core.errors import UserError
+from ..core.errors import OtherDataError, UserError
 from ..core.shell import command_line
 from . import flags
 from .command import Stage
 
 CLOSING_SECONDS = 2.0
+TABLE = re.compile(r"\.(csv|tsv|txt|np[yz])(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
 
 class _InOrderOfUse(click.Group):
@@ -173,20 +175,18 @@ def train(all_rows: bool, estimate_only: bool, **given: Any) -> dict:
     return found
 
 
-@digits.command()
-@click.argument("images", nargs=-1, metavar="[IMAGE]...")
-@click.option("--tta", is_flag=True, help="Average over slightly moved copies of each image.")
-@flags.output("submission.csv")
-@flags.trained_run
-def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | list[dict]:
-    """Write a submission from any finished run, or label the pictures and folders named."""
-    if not images:
-        return show(dr.write_submission(run, given.pop("output"), **_judging(given)))
+def _new_rows(run: str | None, data: str, given: dict) -> dict | list[dict]:
+    options = {k: v for k, v in given.items() if k not in ("data", "group", "competition")}
+    written = dr.write_predictions(run, data, options.pop("output"), **options)
+    return show(written) if written else _pictures(run, (data,), given | {"data": None})
+
+
+def _pictures(run: str | None, images: tuple[str, ...], given: dict) -> list[dict]:
     for name in ("output", "overwrite", "data", *flags.READING):
         if given.pop(name):
             raise UserError(
-                f"--{name.replace('_', '-')} is for the submission, and has no effect on "
-                f"{images[0]}. Drop it; --json gives the labels in a form to save."
+                f"--{name.replace('_', '-')} is for the submission, or a table, and has no "
+                f"effect on {images[0]}. Drop it; --json gives the labels in a form to save."
             )
     readings = dr.read_handwriting(run, images, **given)
     errors = "\n".join(reading.error for reading in readings if reading.error)
@@ -195,6 +195,46 @@ def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | li
     if errors:
         raise UserError(errors, result=dr.as_json(readings))
     return dr.as_json(readings)
+
+
+@digits.command()
+@click.argument("images", nargs=-1, metavar="[IMAGE... | TABLE]")
+@click.option("--tta", is_flag=True, help="Average over slightly moved copies of each image.")
+@flags.output("submission.csv")
+@flags.trained_run
+def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | list[dict]:
+    """Write a submission from any finished run; or label pictures, folders or a table of pixels.
+
+    With --data, other data than the run's own is labelled too, and scored if it has labels.
+    """
+    if len(images) == 1 and not given["data"] and TABLE.search(images[0]):
+        return _new_rows(run, images[0], given)
+    if images:
+        return _pictures(run, images, given)
+    try:
+        own = _judging(dict(given))
+    except UserError:  # it is no training data, or else reading it again says what is wrong
+        if not given["data"] or given["data"] == "kaggle":
+            raise
+    else:
+        try:
+            return show(dr.write_submission(run, own.pop("output"), **own))
+        except OtherDataError:
+            if not given["data"]:
+                raise
+    return _new_rows(run, given["data"], given)
+
+
+@digits.command()
+@click.option("--output", "path", default="model.onnx", show_default=True, metavar="FILE")
+@click.option("--overwrite", is_flag=True, help="Replace the file if it is there.")
+@click.option("--small", is_flag=True, help="One network, trained on all rows, and its cost.")
+@flags.run_name
+@flags.run_model
+@flags.hardware
+def export(**given: Any) -> dict:
+    """Write a run as one ONNX file, to use without Python or torch."""
+    return show(dr.export(**given))
 
 
 @digits.command()

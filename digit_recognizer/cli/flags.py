@@ -92,10 +92,12 @@ cross_validation = together(
     option("--budget", metavar="TIME", help="Find, train and blend the best within 20m, say."),
 )
 estimate_only = option("--estimate-only", is_flag=True, help="Only predict the time.")
+run_name = option("--run", metavar="NAME", help="A name or folder.  [default: the last trained]")
+run_model = option("--model", multiple=True, metavar="FILE:NAME", help="The run's own network.")
 trained_run = together(
-    option("--run", metavar="NAME", help="A name or folder.  [default: the last trained]"),
+    run_name,
     _data("Where the run's data is now. Seldom needed: a run remembers it."),
-    option("--model", multiple=True, metavar="FILE:NAME", help="The run's own network."),
+    run_model,
     hardware,
 )
 judged_tta = option(

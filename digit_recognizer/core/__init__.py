@@ -2,7 +2,9 @@
 
 import os
 from functools import singledispatch
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 ARTIFACTS = Path("artifacts")
 CACHE = ARTIFACTS / ".cache"
@@ -33,5 +35,28 @@ class Result:
     def __repr__(self) -> str:
         return describe(self)
 
-    def _repr_html_(self) -> str | None:
-        return as_html(self)
+    def _repr_html_(self) -> str:
+        return as_html(self) or _in_a_notebook().as_cell(self)
+
+    def to_frame(self, name: str | None = None) -> Any:
+        """One of its tables as a DataFrame: docs/python.md lists them."""
+        return _in_a_notebook().frame_of(self, name)
+
+    def plot(self) -> Any:
+        """Its Matplotlib figures, by name."""
+        return _in_a_notebook().plot(self)
+
+
+class Number(Result, float):
+    """A number that also knows its interval, and prints with it."""
+
+    @property
+    def value(self) -> float:
+        return float(self)
+
+    def __bool__(self) -> bool:
+        return True  # a score of 0 is still a score
+
+
+def _in_a_notebook() -> Any:
+    return import_module("..report.notebook", __name__)  # late, for pandas and Matplotlib

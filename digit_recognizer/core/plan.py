@@ -22,7 +22,7 @@ from .progress import note
 from .recipe import Recipe
 from .shell import command_line
 from .split import TENTH
-from .task import digest
+from .task import IN_MEMORY, digest
 
 Kind = Literal["cv", "split", "all-rows"]
 MOST_MEMBERS = 1_000
@@ -147,14 +147,14 @@ class Plan:
         if self.added.is_import:
             words, added, changes = ["digits", "import", *(file for _, file in added)], (), {}
             options = {"folds": self.folds, "run": name}
-        elif any(":" not in value for value in code.values()):
+        elif source == IN_MEMORY or any(":" not in value for value in code.values()):
 
             def keywords(values: dict) -> str:
                 return "".join(f", {key}={value!r}" for key, value in values.items())
 
             extra = [value for flag, value in added if flag == "extra"]
             options |= dict(added) | ({"extra": extra} if extra else {})
-            data = f"dr.load({source!r}{keywords(reading)})"
+            data = "data" if source == IN_MEMORY else f"dr.load({source!r}{keywords(reading)})"
             own = "".join(f", {key}={repr(v) if ':' in v else v}" for key, v in code.items())
             return f"dr.cross_validate({data}{own}{keywords(options | changes)})"
         flags = {"data": source, **reading, **options, **code, "all_rows": self.kind == "all-rows"}

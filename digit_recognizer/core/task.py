@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from . import Result
 from .pictures import Pictures, keys_of
 
+IN_MEMORY = "(arrays)"  # the source of data that came from no file
 DEFAULT_HEADER = ("ImageId", "Label")
 MOST_INK_IN_PATCHES = 0.08  # thick digits have 0.04; grey photos 0.13, and clothes over 0.2
 

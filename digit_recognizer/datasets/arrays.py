@@ -53,8 +53,17 @@ def arrays_in(file: File) -> dict[str, np.ndarray]:
             }
 
 
-def _pixels(file: File, values: np.ndarray, shape: tuple[int, ...] | None) -> np.ndarray:
-    check_image_size(file, size := math.prod(values.shape[1:]))
+def pixels_of(
+    file: object,
+    values: np.ndarray,
+    shape: tuple[int, ...] | None,
+    *,
+    is_limited: bool = True,
+    is_scaled: bool = False,
+) -> np.ndarray:
+    """uint8, N×C×H×W. Unless they are known to be scaled to 255, their range is read off them."""
+    size = math.prod(values.shape[1:])
+    check_image_size(file, size if is_limited else 0)
     shape = shape or (values.shape[1:] if values.ndim > 2 else (math.isqrt(size),) * 2)
     if math.prod(shape) != size or size < 4 or len(shape) > 3 or values.dtype.kind not in "buif":
         raise UserError(
@@ -67,7 +76,7 @@ def _pixels(file: File, values: np.ndarray, shape: tuple[int, ...] | None) -> np
             f"{file}: pixels from {low:g} to {high:g}. They must be numbers from 0 to 255, 0 to 1 "
             "or -1 to 1: save them as they were before any standardising."
         )
-    if values.dtype != np.uint8 or high <= 1:
+    if values.dtype != np.uint8 or (high <= 1 and not is_scaled):
         scale, offset = (127.5, 127.5) if low < -0.001 else (255.0 if high <= 1.001 else 1.0, 0.0)
         blocks = np.array_split(values, len(values) // 4096 + 1)
         values = np.concatenate([np.rint(b * scale + offset).astype(np.uint8) for b in blocks])
@@ -99,7 +108,7 @@ def read_arrays(file: File, shape: tuple[int, ...] | None) -> tuple[ImageRows, I
             )
         if images:
             text = label_text(arrays[labels[0]]) if labels else None
-            parts[part] = ImageRows(_pixels(file, arrays[images[0]], shape), text)
+            parts[part] = ImageRows(pixels_of(file, arrays[images[0]], shape), text)
     if not parts:
         raise UserError(f"{file}: it holds no array of images. Save them as x, and labels as y.")
     first, more = next(iter(parts.values())), parts.get("val")

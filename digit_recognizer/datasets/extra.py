@@ -38,7 +38,7 @@ class Extra:
         return Extra(self.images[is_kept], self.labels[is_kept], copies, groups)
 
 
-def _like(task: Task, rows: ImageRows, source: str) -> tuple[np.ndarray, Images]:
+def like(task: Task, rows: ImageRows, source: str) -> tuple[np.ndarray, Images]:
     """As the task's `train_images` and `train_source` are."""
     given, (channels, height, width) = rows.pictures or rows.images, task.shape
     if bool(rows.pictures) == bool(task.train_pictures) and rows.images.shape[1:] == task.shape:
@@ -87,7 +87,7 @@ def read_extra(data: Task | str | Path, task: Task) -> Extra:
     """Its training rows. They are refused if they give the task's test rows away."""
     source = data.source if isinstance(data, Task) else str(data)
     rows = training_rows(data, task.classes, task.has_tags, json.loads(task.reading))
-    labels, (thumbnails, images) = _labels(task, rows, source), _like(task, rows, source)
+    labels, (thumbnails, images) = _labels(task, rows, source), like(task, rows, source)
     groups = copies_with(task, np.concatenate([task.test_images, thumbnails]))["groups"]
     own, test, extra = np.split(groups, np.cumsum([len(task.labels), len(task.test_ids)]))
     is_new = ~np.isin(test, own) & ~is_blank(task.test_images)

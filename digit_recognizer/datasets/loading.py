@@ -6,24 +6,26 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..core.errors import UserError
 from ..core.progress import note
-from ..core.task import Task, strata_of
+from ..core.task import IN_MEMORY, Task, strata_of
 from ..stats.metrics import metric_named
 from .album import Album, find_album
 from .discovery import Files, find_files, is_numpy
 from .forms import check_metric, form_of, key_of
 from .group_column import group_cells, group_column
 from .ids import in_first_order, row_ids, submission_format
+from .in_memory import rows_in_memory
 from .layout import Expected
 from .picture_rows import read_album
 from .pixel_files import read_pixel_files
 from .practice import PRACTICE
 from .submissions import Answers, read_answers
-from .tables import ImageRows
+from .tables import ImageRows, transposed
 from .targets import positive_class, targets_of
 
 
@@ -48,11 +50,31 @@ def load(
             raise UserError(f"--data {data} is ready to use: drop the flags on how to read it.")
         task = PRACTICE[data]()
     else:
-        expected = Expected(_parse_shape(shape), label_column, group)
+        expected = Expected(parse_shape(shape), label_column, group)
         path = Path(data).expanduser()
         task = replace(
             _read(find_data(path), expected, transpose, metric), source=str(path.resolve())
         )
+    return _judged(task, reading, metric)
+
+
+def load_arrays(data: Any, labels: Any, test: Any, groups: Any, **reading: Any) -> Task:
+    metric = (metric := reading.pop("metric")) and metric_named(metric).name
+    group = reading["group"] if groups is None else "group"
+    expected = Expected(parse_shape(reading["shape"]), reading["label_column"], group)
+    rows = [rows_in_memory("data", data, expected, labels, groups)]
+    of_test = replace(expected, classes=frozenset("?"))
+    rows += [] if test is None else [rows_in_memory("test", test, of_test)]
+    if len({own.images.shape[1:] for own in rows}) > 1:
+        sizes = ("×".join(map(str, own.images.shape[1:])) for own in rows[::-1])
+        raise UserError("test: images of {}, but the training images are {}.".format(*sizes))
+    train, *tests = map(transposed, rows) if reading["transpose"] else rows
+    both = train, tests[0] if tests else ImageRows(train.images[:0])
+    task = _task(Files(Path("data"), Path("test")), ("data", *both), None, None, expected, metric)
+    return _judged(replace(task, source=IN_MEMORY), reading, metric)
+
+
+def _judged(task: Task, reading: dict, metric: str | None) -> Task:
     chosen = metric_named(metric or task.metric, len(task.classes), are_tags=task.has_tags)
     check_metric(chosen, task.classes)
     return replace(task, metric=chosen.name, reading=json.dumps(reading | {"metric": metric}))
@@ -69,7 +91,7 @@ def training_rows(
         return ImageRows(task.train_images, labels, groups, task.classes, task.train_pictures)
     files = find_data(Path(data).expanduser())
     plain = Expected(None, None, reading.get("group"), frozenset(classes), classes * are_tags)
-    shape, column = _parse_shape(reading.get("shape")), reading.get("label_column")
+    shape, column = parse_shape(reading.get("shape")), reading.get("label_column")
     transpose = bool(reading.get("transpose"))
     for like in (replace(plain, shape=shape, label_column=column), replace(plain, shape=shape)):
         with contextlib.suppress(UserError):
@@ -87,7 +109,7 @@ def _rows(
         return read_album(files, expected, sample)
     train, test = read_pixel_files(files, expected)
     if transpose:
-        train, test = (replace(r, images=r.images.swapaxes(2, 3).copy()) for r in (train, test))
+        train, test = transposed(train), transposed(test)
     elif files.train.name.lower().startswith("emnist"):
         note(f"{files.train}: EMNIST stores its images transposed. Add --transpose.")
     return files.train, train, in_first_order(files.test, test, sample)
@@ -133,8 +155,19 @@ def _form_for_names(
 def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str | None) -> Task:
     stamp = files.stamp
     sample, key, expected = _sample_and_key(files, expected)
-    source, train, test = _rows(files, expected, sample, transpose)
+    rows = _rows(files, expected, sample, transpose)
+    return replace(_task(files, rows, sample, key, expected, metric), stamp=stamp)
 
+
+def _task(
+    files: Album | Files,
+    rows: tuple[object, ImageRows, ImageRows],
+    sample: Answers | None,
+    key: Answers | None,
+    expected: Expected,
+    metric: str | None,
+) -> Task:
+    source, train, test = rows
     assert train.labels is not None
     is_by_place = isinstance(files, Album) and not train.label_names
     may_be_tags = not is_by_place and metric in (None, "f1", "macro-f1", "auc", "log-loss")
@@ -172,7 +205,6 @@ def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str
         ids,
         header,
         answers,
-        stamp=stamp,
         group_by=column,
         train_groups=group_cells(train, column),
         test_groups=group_cells(test, column),
@@ -186,7 +218,7 @@ def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str
     )
 
 
-def _parse_shape(shape: str | None) -> tuple[int, ...] | None:
+def parse_shape(shape: str | None) -> tuple[int, ...] | None:
     if shape is None:
         return None
     if re.fullmatch(r"[1-9]\d{0,8}( *[x×,] *[1-9]\d{0,8}){1,2}", shape.lower()):

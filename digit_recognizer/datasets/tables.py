@@ -86,6 +86,10 @@ def _label_columns(
     return binary if is_one_hot else []
 
 
+def transposed(rows: ImageRows) -> ImageRows:
+    return replace(rows, images=rows.images.swapaxes(2, 3).copy())
+
+
 def channels_first(images: np.ndarray) -> np.ndarray:
     if images.ndim == 3:
         return images[:, None]

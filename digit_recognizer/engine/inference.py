@@ -112,10 +112,15 @@ class Predictor:
         ]
 
     def test_probabilities(
-        self, task: Task | None = None, *, tta: bool = False, fold: int | None = None
+        self,
+        task: Task | None = None,
+        *,
+        tta: bool = False,
+        fold: int | None = None,
+        shares: Mapping[_Source, float] | None = None,
     ) -> np.ndarray:
         """For the run's test rows, or another task's. What is computed is kept in the run."""
-        task, shares = task or self.run.task, self.run.averaged(fold)
+        task, shares = task or self.run.task, shares or self.run.averaged(fold)
         found = {source: self._kept(source, task, tta) for source in shares}
         lacking = {s: self._kept(s, task, False) for s, test in found.items() if test is None}
         for source, test in self._compute(lacking, task.test_source, tta):
@@ -123,6 +128,13 @@ class Predictor:
             with contextlib.suppress(UserError):  # a read-only run still predicts
                 self._file(source, task, tta).write({"test": test})
         return _average(shares, found)
+
+    def stored(self, shares: Mapping[_Source, float], rows: np.ndarray) -> np.ndarray:
+        """These members' average for some test rows; computed for training rows, if it has none."""
+        if len((task := self.run.task).test_ids):
+            return self.test_probabilities(shares=shares)[rows]
+        computed = self._compute(dict.fromkeys(shares), task.train_source[rows], False)
+        return _average(shares, dict(computed))
 
     def _file(self, source: _Source, task: Task, tta: bool) -> Sealed:
         images = "" if _has_seen(*source, task) else f".{task.test_digest}"

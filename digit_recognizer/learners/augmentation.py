@@ -66,7 +66,7 @@ def resample(
     grid = (warps.reshape(-1, 3) @ centres).view(-1, 2, *size)
     if bends is not None:
         grid = grid + F.interpolate(bends, size, mode="bilinear", align_corners=True)
-    grid = grid.permute(0, 2, 3, 1).expand(len(images), -1, -1, -1)
+    grid = grid.permute(0, 2, 3, 1).expand(images.shape[0], -1, -1, -1)
     return F.grid_sample(images, grid, align_corners=False)
 
 

@@ -143,9 +143,12 @@ class Backbone(nn.Module):
 
     def for_encoding(self, blocks: int) -> Backbone:
         """With `blocks`, a pass ends before so many last ones."""
+        kept = self.kept
 
         def stop(block: nn.Module, given: tuple) -> None:
-            raise _Reached(given[0])
+            if not torch.compiler.is_exporting():
+                raise _Reached(given[0])
+            kept.append(given[0])  # an export cannot end early, but drops what is not used
 
         if blocks:
             self.last_blocks(blocks)[0].register_forward_pre_hook(stop)
@@ -155,16 +158,20 @@ class Backbone(nn.Module):
     @torch.inference_mode()
     def encoded(self, images: Images, *, mirror: bool) -> dict[str, np.ndarray]:
         """`top` says what is shown. `detail`, from two thirds of the way up, tells textures."""
-        inputs = self.standardised(self.pixels(images, mirror=mirror))
-        for half in dict.fromkeys([half_type(inputs.device), None]):
-            try:
-                with mixed(half):
-                    found = self._features(inputs)
-            except _Reached as reached:
-                found = {"kept": reached.args[0]}
+        pixels = self.pixels(images, mirror=mirror)
+        for half in dict.fromkeys([half_type(pixels.device), None]):
+            with mixed(half):
+                found = self(pixels)
             if all(values.isfinite().all() for values in found.values()):  # fp16 ends at 65,504
                 break
         return {name: t.clamp(-65e3, 65e3).half().cpu().numpy() for name, t in found.items()}
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        try:
+            found = self._features(self.standardised(pixels))
+        except _Reached as reached:
+            return {"kept": reached.args[0]}
+        return {"kept": self.kept.pop()} if self.kept else found
 
     def _features(self, inputs: Tensor) -> dict[str, Tensor]:
         with contextlib.suppress(AttributeError, AssertionError):  # not every network has them

@@ -161,7 +161,7 @@ class Classifier(nn.Module):
         lesson.unscale(self.network.parameters())
         return found
 
-    def _inputs(self, images: Tensor, warp: Tensor | None = None) -> Tensor:
+    def inputs(self, images: Tensor, warp: Tensor | None = None) -> Tensor:
         warp = (torch.eye(2, 3) if warp is None else warp).to(self.device)
         seen = resample(self._foreground(images.to(self.device)), warp, self.size, self.view)
         return self._standardised(seen + self.background)
@@ -179,7 +179,7 @@ class Classifier(nn.Module):
             norm.train().reset_running_stats()
             norm.momentum = None  # a plain average over the batches
         for batch in images.tensor_split(len(images) // 256 or 1):
-            self.network(self._inputs(batch))
+            self.network(self.inputs(batch))
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.eval().momentum = momentum
 
@@ -198,7 +198,7 @@ class Classifier(nn.Module):
             for start in range(0, len(images), size):
                 batch = self.on_device(images[start : start + size])
                 for place, warp in zip(found, moves, strict=True):
-                    logits = network(self._inputs(batch, warp))
+                    logits = network(self.inputs(batch, warp))
                     place[start : start + size] = probabilities_of(logits, self.are_tags)
                 on_batch(len(batch) * len(moves))
         return found.cpu().numpy()

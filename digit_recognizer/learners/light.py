@@ -74,7 +74,7 @@ def _steps(recipe: Recipe, weights: Weights) -> Iterator[Step]:
         elif layer.kind == "dense":
             yield partial(_dense, next(modules))
         elif layer.kind == "avg":
-            yield partial(np.mean, axis=(1, 2), keepdims=True)
+            yield lambda values: values.mean((1, 2), keepdims=True)
         if layer.kind == "pool" or "p" in layer.flags:
             yield _pooled
         for name in recipe.block.split("-") if layer.width else ():

@@ -1,4 +1,4 @@
-"""Pictures as squares on a GPU: the host only decodes them, and the card resizes a whole batch."""
+"""Pillow's resizing in torch: for a whole batch on a GPU, and inside an exported model."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -43,14 +43,18 @@ def squares_on(device: torch.device, images: Images, side: int) -> Tensor:
         padded = torch.empty(shape, dtype=torch.uint8, pin_memory=device.type == "cuda")
         for place, picture in zip(padded.numpy(), decoded, strict=True):
             place[: picture.shape[0], : picture.shape[1]] = picture
-        lengths = torch.from_numpy(sizes).to(device)
         pixels = padded.to(device, non_blocking=True).permute(0, 3, 1, 2)
-    else:
-        lengths = torch.tensor([images.shape[2:]], device=device)
-        pixels = torch.from_numpy(images if images.shape[1] == 3 else images[:, :1]).to(device)
+        return resized(pixels, side, torch.from_numpy(sizes).to(device))
+    return resized(torch.from_numpy(images).to(device), side)
+
+
+def resized(pixels: Tensor, side: int, sizes: Tensor | None = None) -> Tensor:
+    """N×3×side×side. `sizes` has each picture's height and width, where they are padded."""
+    pixels = pixels if pixels.shape[1] == 3 else pixels[:, :1]
     pixels = pixels.to(torch.float32, memory_format=torch.contiguous_format)
-    down, across = (_lanczos(lengths[:, i], pixels.shape[2 + i], side) for i in (0, 1))
-    pixels = (
-        (pixels.flatten(1, 2) @ across.mT).unflatten(1, pixels.shape[1:3]).round_().clamp_(0, 255)
+    down, across = (
+        _lanczos(pixels.new_ones(1) * longest if sizes is None else sizes[:, axis], longest, side)
+        for axis, longest in enumerate(pixels.shape[2:])
     )
+    pixels = (pixels @ across.mT[:, None]).round_().clamp_(0, 255)
     return (down[:, None] @ pixels).round_().clamp_(0, 255).expand(-1, 3, -1, -1)

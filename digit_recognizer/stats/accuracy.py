@@ -1,30 +1,34 @@
 """How often one set of predictions is right, and where it goes wrong."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 
-from ..core import Result
+from ..core import Number
 from . import ALPHA, Interval
 from .groups import agreement_effect, design_effect, numbered
 
 
-@dataclass(frozen=True, repr=False)
-class Accuracy(Result):
+@dataclass(frozen=True, repr=False, eq=False)
+class Accuracy(Number):
     correct: int
     rows: int
     design_effect: float = 1.0
+
+    def __new__(cls, correct: int, rows: int, design_effect: float = 1.0) -> Self:
+        return super().__new__(cls, correct / rows if rows else math.nan)
+
+    def __getnewargs__(self) -> tuple:
+        return self.correct, self.rows
 
     @classmethod
     def of(cls, is_correct: np.ndarray, groups: np.ndarray | None = None) -> Accuracy:
         groups = numbered(groups, len(is_correct))
         effect = max(design_effect(is_correct, groups), agreement_effect(is_correct, groups))
         return cls(int(is_correct.sum()), len(is_correct), effect)
-
-    @property
-    def value(self) -> float:
-        return self.correct / self.rows
 
     @property
     def errors(self) -> int:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import scipy
 
-from ..core import MARGIN, METRICS, Result
+from ..core import MARGIN, METRICS, Number
 from ..core.errors import UserError
 from . import ALPHA, Interval, decisions, scores
 from .accuracy import Accuracy, wilson
@@ -17,14 +18,20 @@ from .decisions import Rule
 from .groups import agreement_effect, design_effect, numbered
 
 
-@dataclass(frozen=True, repr=False)
-class Measured(Result):
+class Measured(Number):
     """A score in any metric but accuracy, which has its counts too."""
 
     metric: Metric
-    value: float
     interval: Interval
     rows: int
+
+    def __new__(cls, metric: Metric, value: float, interval: Interval, rows: int) -> Self:
+        score = super().__new__(cls, value)
+        score.metric, score.interval, score.rows = metric, interval, rows
+        return score
+
+    def __getnewargs__(self) -> tuple:
+        return self.metric, self.value, self.interval, self.rows
 
 
 Scored = Accuracy | Measured

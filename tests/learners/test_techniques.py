@@ -184,7 +184,7 @@ def test_standardising(method):
         "image": by_image,
         "both": by_image / unit.std(),
     }
-    inputs = untrained(replace(STILL, standardise=method), images)._inputs(torch.tensor(images))
+    inputs = untrained(replace(STILL, standardise=method), images).inputs(torch.tensor(images))
     np.testing.assert_allclose(inputs, expected[method], atol=1e-3)
 
 
