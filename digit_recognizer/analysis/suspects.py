@@ -7,14 +7,19 @@ import numpy as np
 
 from ..core.files import write_atomically
 from ..core.task import label_names
+from ..datasets.review_file import (
+    RANDOM,
+    REVIEWED_AT_RANDOM,
+    REVIEWED_SUSPECTS,
+    SUSPECT,
+    ReviewedRow,
+    ReviewFile,
+)
 from ..datasets.text import csv_bytes, spreadsheet_text
 from ..stats.decisions import likeliest_of
 from ..stats.labels import rank_labels
 from ..stats.scores import accuracy
 from .evaluation import Evaluation
-
-REVIEWED_SUSPECTS = 100
-REVIEWED_AT_RANDOM = 200
 
 
 @dataclass(frozen=True)
@@ -73,16 +78,20 @@ def write_suspects(evaluation: Evaluation) -> Path:
     return write_atomically(evaluation.run.folder / "suspects.csv", content)
 
 
-def review_queue(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to review, and which of them are suspects.
+def review_queue(evaluation: Evaluation, begun: ReviewFile | None = None) -> list[ReviewedRow]:
+    """The rows to review. A review that has begun keeps its own, whatever this run doubts.
 
     They are shuffled together, so that the order tells the reviewer nothing, and a review that
     stops early is still a random sample of each group.
     """
     run, suspects = evaluation.run, suspect_rows(evaluation)[:REVIEWED_SUSPECTS]
-    # RandomState's stream is frozen: a report that is written again resumes the same review.
+    # RandomState's stream is frozen: a report that is written again asks the same questions.
     random = np.random.RandomState(int(run.fingerprint[:8], 16))
+    if begun and not begun.missing_lines:
+        left = [entry for entry in begun.entries if entry.first is None]
+        # A spreadsheet may have sorted them.
+        return begun.answered + [left[i] for i in random.permutation(len(left))]
     shuffled = random.permutation(len(run.labels))
     sample = shuffled[~np.isin(shuffled, suspects)][:REVIEWED_AT_RANDOM]
-    rows = random.permutation(np.hstack([np.sort(suspects), sample]))
-    return rows, np.isin(rows, suspects)
+    rows = random.permutation(np.hstack([np.sort(suspects), sample])).tolist()
+    return [ReviewedRow(row, SUSPECT if row in suspects else RANDOM, None, None) for row in rows]

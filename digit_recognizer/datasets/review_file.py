@@ -12,10 +12,11 @@ from pathlib import Path
 from ..core.errors import UserError
 from .columns import plain_name
 from .labels import some_of
-from .text import canonical, is_number, spreadsheet_text, text_table
+from .text import canonical, csv_bytes, is_number, spreadsheet_text, text_table
 
 COLUMNS = ("row", "answer", "second_answer", "group", "review")
 GROUPS = SUSPECT, RANDOM = ("suspect", "random")
+REVIEWED_SUSPECTS, REVIEWED_AT_RANDOM = 100, 200
 CANNOT_TELL = "cannot tell"
 NO_CLASS = -1
 _LONGEST_ANSWER = 40
@@ -34,13 +35,24 @@ class ReviewedRow:
 @dataclass(frozen=True)
 class ReviewFile:
     group_sizes: dict[str, int]  # how many of the data's rows each group stands for
-    answered: list[ReviewedRow]
-    unanswered: int
+    entries: list[ReviewedRow]
+
+    @property
+    def answered(self) -> list[ReviewedRow]:
+        return [entry for entry in self.entries if entry.first is not None]
+
+    @property
+    def missing_lines(self) -> int:
+        """Those of the sample that were filtered out or cut off."""
+        drawn = {SUSPECT: self.group_sizes[SUSPECT]}
+        drawn[RANDOM] = min(REVIEWED_AT_RANDOM, self.group_sizes[RANDOM])
+        listed = [entry.group for entry in self.entries]
+        return sum(max(count - listed.count(group), 0) for group, count in drawn.items())
 
 
-def review_stamp(fingerprint: str, suspects: int) -> str:
+def review_stamp(data_name: str, suspects: int) -> str:
     """With words in it, so that no spreadsheet takes it for a number."""
-    return f"data-{fingerprint}-suspects-{suspects}"
+    return f"data-{data_name}-suspects-{suspects}"
 
 
 def answer_names(classes: Sequence[str]) -> list[str]:
@@ -84,14 +96,14 @@ def _row_of(cell: str, rows: int, place: str) -> int:
     return int(canonical(cell)) - 1
 
 
-def _suspects_of(stamp: str, fingerprint: str, place: str) -> int:
+def _suspects_of(stamp: str, data_names: Sequence[str], place: str) -> int:
     match = re.fullmatch(r"data-([0-9a-f]+)-suspects-([0-9]{1,9})", stamp)
     if not match:
         raise UserError(f"{place}: the `review` cell was changed to {stamp[:60]!r}. {_SAVE_AGAIN}")
-    if match[1] != fingerprint:
+    if match[1] not in data_names:
         raise UserError(
-            f"{place}: this is a review of other data (fingerprint {match[1]}, where the run's is "
-            f"{fingerprint}). Give the --run whose report it was saved from."
+            f"{place}: this is a review of other data: the run has other images or labels. "
+            "Give the --run whose report it was saved from."
         )
     return int(match[2])
 
@@ -110,13 +122,13 @@ def _records(path: Path) -> list[tuple[int, list[str]]]:
     return list(zip(lines.tolist(), cells[:, positions].tolist(), strict=True))
 
 
-def read_review(path: Path, classes: Sequence[str], total: int, fingerprint: str) -> ReviewFile:
+def read_review(path: Path, classes: Sequence[str], total: int, *data_names: str) -> ReviewFile:
     names = answer_names(classes)
     entries: dict[int, ReviewedRow] = {}
     stamped_suspects = set()
     for number, (row_cell, first, second, group, stamp) in _records(path):
         place = f"{path}, line {number}"
-        stamped_suspects.add(_suspects_of(stamp.lower(), fingerprint, place))
+        stamped_suspects.add(_suspects_of(stamp.lower(), data_names, place))
         row = _row_of(row_cell, total, place)
         if row in entries or len(stamped_suspects) > 1:
             cause = f"row {row + 1} again" if row in entries else "a line of another review"
@@ -128,12 +140,19 @@ def read_review(path: Path, classes: Sequence[str], total: int, fingerprint: str
         answers = (_class_of(cell, names, place) for cell in (first, second))
         entries[row] = ReviewedRow(row, group.lower(), *answers)
 
-    answered = [entry for entry in entries.values() if entry.first is not None]
-    if not answered:
+    if all(entry.first is None for entry in entries.values()):
         raise UserError(f"{path}: no image has an answer. Review some in report.html, then save.")
     (suspects,) = stamped_suspects
     sizes = {SUSPECT: suspects, RANDOM: total - suspects}
     for group, size in sizes.items():
         if sum(entry.group == group for entry in entries.values()) > size:
             raise UserError(f"{path}: more `{group}` rows than the review had. {_SAVE_AGAIN}")
-    return ReviewFile(sizes, answered, len(entries) - len(answered))
+    return ReviewFile(sizes, list(entries.values()))
+
+
+def review_csv(file: ReviewFile, classes: Sequence[str], data_name: str) -> bytes:
+    cells: dict[int | None, str] = {None: "", NO_CLASS: CANNOT_TELL}
+    cells.update(enumerate(map(spreadsheet_text, answer_names(classes))))
+    stamp = review_stamp(data_name, file.group_sizes[SUSPECT])
+    lines = [(e.row + 1, cells[e.first], cells[e.second], e.group, stamp) for e in file.entries]
+    return csv_bytes(dict(zip(COLUMNS, zip(*lines, strict=True), strict=True)))

@@ -11,7 +11,7 @@ from .wording import counted
 
 
 def _between(interval: Interval) -> str:
-    return f"between {interval[0]:.3%} and {interval[1]:.3%}"
+    return f"between {interval[0]:.2%} and {interval[1]:.2%}"
 
 
 @describe.register
@@ -19,46 +19,63 @@ def _words(review: Review) -> str:
     return "\n".join(review_sentences(review))
 
 
+def review_headline(review: Review) -> str:
+    confirmed = f"{counted(len(review.confirmed), 'label')} confirmed wrong"
+    if review.confirmed or not (review.seen_once or review.unclear == review.reviewed):
+        return confirmed if review.is_finished else f"{confirmed} so far"
+    return "The review has not settled how many labels are wrong"
+
+
+def rate_sentence(review: Review) -> str:
+    noise = review.noise
+    if review.file.missing_lines:
+        return (
+            f"The file lacks {counted(review.file.missing_lines, 'line')} of the review, so it "
+            "cannot tell what share of all labels is wrong. Save it again from report.html, and "
+            "give it with no line filtered out."
+        )
+    if review.seen_once:
+        return (
+            f"The second look is still to come for {counted(review.seen_once, 'image')}, so the "
+            "share of wrong labels is not known yet. Continue the review in report.html, and save "
+            "it again."
+        )
+    if noise.estimate is None:
+        return (
+            "Too few images are decided to tell what share of all labels is wrong: that takes "
+            "clear answers on both suspects and random rows."
+        )
+    return (
+        f"Of all labels, {_between(noise.interval)} are wrong (95% interval); the best estimate "
+        f"is {noise.estimate:.2%}."
+    )
+
+
 def review_sentences(review: Review) -> list[str]:
     """The confirmed count leads: it is the one number that rests on no sample."""
-    noise, suspects, rest = review.noise, review.strata[SUSPECT], review.strata[RANDOM]
-    confirmed = len(review.confirmed)
+    suspects, rest = review.strata[SUSPECT], review.strata[RANDOM]
     lines = [
-        f"The review confirms {counted(confirmed, 'wrong label')}: {suspects.wrong:,} among "
-        f"{counted(suspects.reviewed, 'suspect')} and {rest.wrong:,} among "
-        f"{counted(rest.reviewed, 'random row')}."
+        f"{review_headline(review)}. You reviewed {counted(suspects.reviewed, 'suspect')} (labels "
+        f"that the model doubts) and {counted(rest.reviewed, 'random row')}"
+        + (f", and found {suspects.wrong:,} and {rest.wrong:,}." if review.confirmed else "."),
+        rate_sentence(review),
     ]
-    if noise.estimate is None:
-        group = "random row" if suspects.reviewed else "suspect"
-        rate = f"{_between(noise.interval)}, with no estimate until a {group} is reviewed"
-    else:
-        rate = f"about {noise.estimate:.3%}, and {_between(noise.interval)}"
-    lines += [
-        f"Noise rate: {rate} (95% interval).",
-        f"Accuracy ceiling: a model that is never wrong would score {_between(noise.ceiling)} "
-        "against these labels.",
-    ]
-    if not review.upper_limit_informs:
+    if review.noise.estimate is not None:
         lines.append(
-            f"The rate's upper limit tells nothing here: the model already scores "
-            f"{review.run.oof_accuracy.value:.3%}, and the sample is too small to say more. "
-            "Rely on the confirmed count, which is a lower bound."
+            f"So a perfect model would score {_between(review.noise.ceiling)} by these labels."
+            if review.upper_limit_informs
+            else "That upper limit tells nothing new, as the model disagrees with only "
+            f"{1 - review.run.oof_accuracy.value:.2%} of the labels. Rely on the confirmed count: "
+            "at least that many are wrong."
         )
-    undecided = [
-        f"{counted(count, 'image')} {cause}"
-        for count, cause in (
-            (review.unclear, "could not be told"),
-            (review.seen_once, "disagreed but had no second look"),
-        )
-        if count
-    ]
-    if undecided:
-        lines.append(f"Undecided: {' and '.join(undecided)}. The interval allows for either.")
-    if review.unanswered or review.seen_once:
-        left = counted(review.unanswered + review.seen_once, "image")
+    if review.unclear:
         lines.append(
-            f"The review is unfinished, with {left} to go; finishing narrows the interval."
+            f"{counted(review.unclear, 'image')} got `cannot tell` or two different answers. An "
+            "estimate takes such labels as right; its interval allows for their being wrong."
         )
+    if review.unanswered:
+        left = counted(review.unanswered, "image")
+        lines.append(f"The review in report.html has {left} to go; finishing makes it more exact.")
     return lines
 
 
@@ -67,6 +84,7 @@ def _json(review: Review) -> dict:
     found = {
         "reviewed": review.reviewed,
         "unanswered": review.unanswered,
+        "missing_lines": review.file.missing_lines,
         "confirmed": len(review.confirmed),
         "unclear": review.unclear,
         "seen_once": review.seen_once,

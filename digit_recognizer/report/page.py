@@ -9,21 +9,23 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image, ImageOps
 
-from ..analysis.evaluation import Evaluation
-from ..analysis.review import Review
+from ..analysis.evaluation import Evaluation, tta_choice
+from ..analysis.review import Review, data_name
+from ..analysis.submitting import Submission
 from ..analysis.suspects import Suspect, find_suspects, review_queue
+from ..analysis.uploads import Upload, file_to_upload
+from ..core import ARTIFACTS
 from ..core.progress import duration
 from ..core.shell import command_line
 from ..core.task import Task
 from ..datasets import review_file
 from ..datasets.text import spreadsheet_text
-from ..stats.metrics import Scored
 from ..store.run import Run
 from . import page_charts, wording
+from .cards import VERDICT_WORDS, cards, points
 from .findings import describe_recipe
 from .label_sentences import review_sentences
 from .sentences import describe_additions, describe_collapses, describe_groups, describe_weights
-from .verdicts import verdicts
 
 # Everything on the page has a limit, and together they keep it under 3 MB: some 380 pictures of
 # this size make 1.9 MB as text.
@@ -56,13 +58,15 @@ def picture(task: Task, row: int, brightest: int = 255) -> str:
     return _data_uri(Image.fromarray(pixels), "png")
 
 
-def _blind_review(evaluation: Evaluation, brightest: int) -> dict[str, Any]:
+def _blind_review(evaluation: Evaluation, review: Review | None, brightest: int) -> dict[str, Any]:
     """What review.js needs. It holds the labels only to know which images come round again."""
-    run = evaluation.run
-    rows, is_suspect = review_queue(evaluation)
-    names = review_file.answer_names(run.classes)
+    run, queue = evaluation.run, review_queue(evaluation, review.file if review else None)
+    suspects = sum(entry.group == review_file.SUSPECT for entry in queue)
+    names, rows = review_file.answer_names(run.classes), ",".join(str(e.row + 1) for e in queue)
     return {
-        "stamp": review_file.review_stamp(run.fingerprint, int(is_suspect.sum())),
+        "stamp": review_file.review_stamp(data_name(run), suspects),
+        "storageKey": f"review-{data_name(run)}",
+        "earlierKey": f"{review_file.review_stamp(run.fingerprint, suspects)}:{rows}",
         "fileName": f"review-{run.name}.csv",
         "columns": review_file.COLUMNS,
         "cannotTell": review_file.CANNOT_TELL,
@@ -70,12 +74,18 @@ def _blind_review(evaluation: Evaluation, brightest: int) -> dict[str, Any]:
         "formulas": [i for i, name in enumerate(names) if spreadsheet_text(name) != name],
         "items": [
             {
-                "row": row + 1,
-                "group": review_file.SUSPECT if suspect else review_file.RANDOM,
-                "label": int(run.labels[row]),
-                "picture": picture(run.task, row, brightest),
+                "row": entry.row + 1,
+                "group": entry.group,
+                "label": int(run.labels[entry.row]),
+                "picture": picture(run.task, entry.row, brightest),
             }
-            for row, suspect in zip(rows.tolist(), is_suspect, strict=True)
+            for entry in queue
+        ],
+        "judged": [
+            {"round": look, "row": entry.row + 1, "answer": answer}
+            for entry in queue
+            for look, answer in ((1, entry.first), (2, entry.second))
+            if answer is not None
         ],
     }
 
@@ -89,25 +99,37 @@ def _worst_errors(evaluation: Evaluation, suspects: list[Suspect]) -> list[list[
     ]
 
 
-def _evaluate_command(evaluation: Evaluation, tta: bool | None) -> str:
-    words = ["digits", "evaluate-cv", "--run", evaluation.run.name]
+def _evaluate_words(evaluation: Evaluation, tta: bool | None) -> list[str]:
+    run = evaluation.run
+    is_known_by_name = (ARTIFACTS / run.name).resolve() == run.folder.resolve()
+    words = ["digits", "evaluate-cv", "--run", run.name if is_known_by_name else str(run.folder)]
     words += [] if tta is None else ["--tta" if tta else "--no-tta"]
     margin, metric = evaluation.margin, evaluation.run.metric
     words += ["--metric", metric.name] * (metric.name != evaluation.run.task.metric)
-    return command_line(*words, *["--margin", f"{100 * margin:g}"] * (margin != metric.margin))
+    return words + ["--margin", f"{100 * margin:g}"] * (margin != metric.margin)
+
+
+def _submit_words(evaluation: Evaluation, tta: bool | None, upload: Upload | None) -> list[str]:
+    """They write that file again, even if an earlier command overruled the verdict on TTA."""
+    if not (upload or len(evaluation.run.task.test_ids)):
+        return _evaluate_words(evaluation, tta)
+    if upload and upload.tta != tta_choice(evaluation.run, tta, evaluation)[0]:
+        tta = upload.tta
+    return [*_evaluate_words(evaluation, tta), "--write-submission"]
 
 
 def report_html(
     evaluation: Evaluation,
     *,
     review: Review | None = None,
-    test_score: Scored | None = None,
+    submission: Submission | None = None,
     tta: bool | None = None,
 ) -> bytes:
-    """`test_score` is the submission's, and `tta` the choice that overruled the verdict."""
+    """`tta` is the choice that overruled the verdict."""
     run, suspects = evaluation.run, find_suspects(evaluation)
     (raw_bands, bands), brightest = evaluation.bands, int(run.task.train_images.max())
     comparisons, scale = evaluation.comparisons[:MOST_LISTED], wording.unit_of(run.metric_name)[0]
+    upload = file_to_upload(run, submission)
     environment = Environment(
         loader=PackageLoader("digit_recognizer.report"),
         autoescape=True,
@@ -118,25 +140,25 @@ def report_html(
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
     environment.filters |= {
         "counted": wording.counted,
-        "difference": wording.difference,
-        "amount": lambda value: wording.amount(run.metric_name, value, "g"),
+        "points": lambda value, form=".2g": points(run.metric_name, value, form),
         "duration": duration,
-        "flips": wording.flips,
         "scaled": lambda value: scale * value,
         "score": lambda value: wording.value_in(run.metric, value, 2),
-        "visible": wording.visible,
+        "plainly": VERDICT_WORDS.get,
         "number": "{:,}".format,
         "p_value": wording.p_value,
         "percent": lambda share, digits=2: f"{share:.{digits}%}",
         "picture": lambda row: picture(run.task, row - 1, brightest),
-        "quoted": command_line,
+        "command": lambda words: command_line(*words),
         "short": lambda text, most=24: text if len(text) <= most else f"{text[: most - 1]}…",
     }
     page = environment.get_template("report.html").render(
         run=run,
         evaluation=evaluation,
-        test_score=test_score,
-        verdicts=verdicts(evaluation, review),
+        submission=submission,
+        upload=upload,
+        folder=Path.cwd(),
+        cards=cards(evaluation, len(suspects), review),
         comparisons=comparisons,
         interval_axis=page_charts.interval_axis(comparisons, scale),
         curves=page_charts.curve_charts(run),
@@ -151,10 +173,11 @@ def report_html(
         suspects=suspects,
         review=review,
         review_sentences=review_sentences(review) if review else [],
-        blind=None if run.task.has_tags else _blind_review(evaluation, brightest),
+        blind=None if run.task.has_tags else _blind_review(evaluation, review, brightest),
         stamp=_stamp(run),
         recipe=describe_recipe(run.plan),
-        evaluate_command=_evaluate_command(evaluation, tta),
+        evaluate_words=_evaluate_words(evaluation, tta),
+        submit_words=_submit_words(evaluation, tta, upload),
         most={
             "gallery": MOST_IN_GALLERY,
             "confusion": MOST_FOR_A_CONFUSION,

@@ -1,9 +1,10 @@
 """Writing a run's report, and the files that go with it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from ..analysis.evaluation import Evaluation
-from ..analysis.review import Review, judge_review, write_corrections
+from ..analysis.review import Review, judge_review, keep_review, kept_review, write_corrections
 from ..analysis.submitting import Submission, Written
 from ..analysis.suspects import write_suspects
 from ..core.errors import UserError
@@ -13,7 +14,11 @@ from .page import is_report_on, report_html
 
 
 def review_of(judged: Evaluation, file: str | Path | None) -> Review | None:
-    return None if file is None else judge_review(judged.run, file)
+    """That in the file, which is then kept; or else the one that was kept for this data."""
+    if file is None:
+        return kept_review(judged.run)
+    keep_review(review := judge_review(judged.run, file))
+    return review
 
 
 def write_page(
@@ -25,16 +30,23 @@ def write_page(
     return write_atomically(Path(path or judged.run.folder / "report.html"), page)
 
 
+def _tried(what: str, write: Callable[[], Path]) -> Path | None:
+    """A read-only run is still judged, and a CSV that is open in Excel stops no other file."""
+    try:
+        return write()
+    except UserError as error:
+        note(f"No {what} was written. {error}")
+        return None
+
+
 def write_findings(
     judged: Evaluation, reviewed: Review | None, submission: Submission, tta: bool | None
 ) -> Written:
-    written = Written({"suspects_file": None, "report": None})
-    try:
-        written.files["suspects_file"] = write_suspects(judged)
-        if reviewed:
-            written.files["corrections_file"] = write_corrections(reviewed)
-        page = report_html(judged, review=reviewed, test_score=submission.test_score, tta=tta)
-        written.files["report"] = write_atomically(judged.run.folder / "report.html", page)
-    except UserError as error:  # a read-only run is still judged
-        note(f"No report was written. {error}")
+    written = Written({"suspects_file": _tried("list of suspects", lambda: write_suspects(judged))})
+    if reviewed:
+        corrections = _tried("list of corrections", lambda: write_corrections(reviewed))
+        written.files["corrections_file"] = corrections
+    page = report_html(judged, review=reviewed, submission=submission, tta=tta)
+    path = judged.run.folder / "report.html"
+    written.files["report"] = _tried("report", lambda: write_atomically(path, page))
     return written

@@ -1,6 +1,7 @@
 """Suspects, the noise rate, and reading a review. test_report.py has the review's page."""
 
 import csv
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,16 +11,34 @@ from staging import staged_run
 from support import digits, refusal, write_csv
 
 from digit_recognizer.analysis.evaluation import evaluate
-from digit_recognizer.analysis.review import judge_review
+from digit_recognizer.analysis.review import data_name, judge_review, kept_review
 from digit_recognizer.analysis.suspects import review_queue, write_suspects
 from digit_recognizer.core.errors import UserError
 from digit_recognizer.datasets.review_file import COLUMNS, review_stamp
+from digit_recognizer.report.publishing import review_of
 from digit_recognizer.stats.labels import Stratum, noise_rate, rank_labels
+from digit_recognizer.store.writing import write_run
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """For the tests that only read it."""
+    return staged_run(tmp_path_factory.mktemp("staged"))
 
 
 def write_review(run, lines, suspects=6):
-    stamp = review_stamp(run.fingerprint, suspects)
+    stamp = review_stamp(data_name(run), suspects)
     return write_csv("review.csv", COLUMNS, [[*line, stamp] for line in lines])
+
+
+def whole(lines, answer=lambda row: ""):
+    """With a line for each other row of a staged run, as the page saves it."""
+    rest = sorted(set(range(1, 61)) - {line[0] for line in lines})
+    return [*lines, *((r, answer(r), "", "suspect" if r <= 6 else "random") for r in rest)]
+
+
+def its_label(row):
+    return (row - 1) % 10
 
 
 def test_ranking_is_by_the_odds_against_the_label():
@@ -36,7 +55,9 @@ def test_suspects_are_ranked_and_stay_text_in_a_spreadsheet():
 
 
 def test_the_queue_mixes_the_top_suspects_with_a_random_sample_of_all_the_rest():
-    rows, is_suspect = review_queue(evaluate(staged_run(rows=1000, errors=300)))
+    queue = review_queue(evaluate(staged_run(rows=1000, errors=300)))
+    rows = np.array([entry.row for entry in queue])
+    is_suspect = np.array([entry.group == "suspect" for entry in queue])
     assert len(set(rows)) == len(rows) == 300
     assert rows[is_suspect].max() < 105 and is_suspect.sum() == 100
     assert 25 < (rows[~is_suspect] < 300).sum() < 65  # lesser suspects get their share, 2 in 9
@@ -97,10 +118,9 @@ def test_only_the_same_other_answer_twice_confirms_a_wrong_label():
         (6, "cannot tell", "", "suspect"),
         (11, 0, 5, "random"),  # an agreement that came round too
         (12, 4, 4, "random"),
-        (13, "", "", "random"),
     ]
     outcome = digits(
-        "evaluate-cv", "--run", "staged", "--review", write_review(run, lines), "--json"
+        "evaluate-cv", "--run", "staged", "--review", write_review(run, whole(lines)), "--json"
     )
     review = outcome.json["review"]
     assert review["strata"] == {
@@ -108,24 +128,68 @@ def test_only_the_same_other_answer_twice_confirms_a_wrong_label():
         "random": {"rows": 54, "reviewed": 2, "wrong": 1, "undecided": 0},
     }
     assert [review[key] for key in ("confirmed", "unclear", "seen_once")] == [2, 3, 1]
-    assert review["noise_rate"] == pytest.approx((1 + 54 / 2) / 60)
+    assert review["noise_rate"] is None  # row 5 has yet to be decided
     assert review["ceiling_interval"] == [1 - end for end in review["noise_interval"][::-1]]
-    assert "tells nothing" in outcome.stderr and "unfinished, with 2 images" in outcome.stderr
+    assert "still to come for 1 image" in outcome.stderr and "52 images to go" in outcome.stderr
     assert (run.folder / "corrections.csv").read_text() == "row,label,corrected\n1,0,7\n12,1,4\n"
-    assert "2 labels confirmed wrong" in Path(outcome.json["report"]).read_text("utf-8")
+    assert "2 labels confirmed wrong so far" in Path(outcome.json["report"]).read_text("utf-8")
+
+    lines[4] = (5, 7, 4, "suspect")
+    decided = judge_review(run, write_review(run, whole(lines)))
+    assert decided.noise.estimate == pytest.approx((1 + 54 / 2) / 60)
+    assert "best estimate is 46.67%" in str(decided) and "tells nothing" in str(decided)
 
 
-def test_a_review_of_every_row_is_exact():
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        (whole([(1, 7, "", "suspect")], its_label), "second look is still to come for 1 image"),
+        (whole([], lambda row: "cannot tell"), "Too few images are decided"),
+    ],
+)
+def test_what_is_undecided_does_not_read_as_no_wrong_labels(run, lines, said):
+    review = judge_review(run, write_review(run, lines))
+    assert review.noise.estimate is None and said in str(review)
+    assert "0 labels" not in str(review) and "%" not in str(review)
+
+
+def test_a_filtered_file_confirms_its_rows_and_gives_no_rate(run):
+    lines = [(row, 9, 9, "suspect" if row <= 6 else "random") for row in (1, 2, 11, 12, 13)]
+    review = judge_review(run, write_review(run, lines))
+    assert (review.noise.estimate, review.noise.interval) == (None, (5 / 60, 1))
+    assert len(review.confirmed) == 5 and "lacks 55 lines" in str(review)
+
+
+def test_a_review_stays_with_the_data_and_a_shorter_one_does_not_replace_it(capsys):
     run = staged_run()
-    lines = [(r + 1, r % 10, "", "suspect" if r < 6 else "random") for r in range(1, 60)]
-    review = judge_review(run, write_review(run, [(1, 1, 1, "suspect"), *lines]))
+    judged, lines = evaluate(run), [(1, 7, 7, "suspect"), (2, "cannot tell", "", "suspect")]
+    given = review_of(judged, write_review(run, whole(lines, its_label)))
+    assert review_of(judged, write_review(run, whole(lines))).reviewed == 2
+    assert "has more answers than review.csv" in capsys.readouterr().err
+    Path("review.csv").unlink()
+
+    other = evaluate(staged_run("other", errors=20, seeds=3))
+    assert review_of(other, None).file == given.file
+    assert review_queue(other, given.file) == given.file.entries
+
+    def with_data(name, **changes):
+        task = replace(run.task, **changes)
+        return write_run(Path("artifacts", name), run.plan, task, run.split, "cpu")
+
+    new_test = with_data("new", test_images=run.task.train_images[:1], test_ids=np.array(["1"]))
+    assert new_test.fingerprint != run.fingerprint and kept_review(new_test).file == given.file
+    assert kept_review(with_data("relabelled", labels=run.labels[::-1])) is None
+
+
+def test_a_review_of_every_row_is_exact(run):
+    review = judge_review(run, write_review(run, whole([(1, 1, 1, "suspect")], its_label)))
     assert review.noise.interval == (1 / 60, 1 / 60)
     assert "tells nothing" not in str(review)
 
 
 def test_a_review_that_a_spreadsheet_saved_again_reads_the_same():
     run = staged_run(classes=["007", "0.5", "true", "=x"])
-    stamp = review_stamp(run.fingerprint, 6)
+    stamp = review_stamp(run.fingerprint, 6)  # as earlier versions wrote it
     Path("saved.csv").write_text(
         "\ufeffMy review;;;;;\r\nGroup;Row;Answer;Second answer;Review;Notes\r\n;;;;;\r\n"
         f"suspect;4,0;7;7;{stamp};\r\nsuspect;1;0,5;0,5;{stamp};odd\r\n"
@@ -134,6 +198,7 @@ def test_a_review_that_a_spreadsheet_saved_again_reads_the_same():
     )
     corrected = [(c.row, c.corrected) for c in judge_review(run, "saved.csv").confirmed]
     assert corrected == [(1, "0.5"), (2, "true"), (3, "=x"), (4, "007")]
+    assert review_of(evaluate(run), "saved.csv").confirmed == kept_review(run).confirmed
 
 
 @pytest.mark.parametrize(
@@ -149,8 +214,7 @@ def test_a_review_that_a_spreadsheet_saved_again_reads_the_same():
         ([(row, 1, "", "suspect") for row in range(1, 8)], "more `suspect` rows"),
     ],
 )
-def test_a_damaged_review_is_refused(lines, message):
-    run = staged_run()
+def test_a_damaged_review_is_refused(run, lines, message):
     with pytest.raises(UserError, match=message):
         judge_review(run, write_review(run, lines))
 

@@ -1,38 +1,78 @@
 "use strict";
-// The blind review. Its whole state is the log of answers, so undo is a pop.
+// The blind review. Its state is its pictures and the log of answers, so undo is a pop. The browser
+// keeps both under the data's name: another seed doubts other rows, but must not change a sample
+// that has begun.
 (() => {
   const part = (name) => document.getElementById(`review-${name}`);
   const [report, panel] = ["report", "review"].map((id) => document.getElementById(id));
-  const { stamp, fileName, columns, cannotTell, classes, formulas, items } = JSON.parse(
-    part("data").textContent,
-  );
+  const openButton = document.querySelector(".open-review");
+  const page = JSON.parse(part("data").textContent);
+  const { storageKey, fileName, columns, cannotTell, classes, formulas } = page;
   const NO_CLASS = -1;
-  const STOP = { stop: true };
   // Some agreements come round too, or coming round would give the label away.
   const AGREEMENTS_PER_DECOY = 15;
+  // Nobody has looked at a new picture this soon: the tap or key was meant for the last one.
+  const [DOUBLE_TAP_MS, DOUBLE_PRESS_MS] = [350, 150];
   // Longer names wait for Enter: if "c" chose cat, the "a" and "t" would answer the next images.
   const oneKeyEach = classes.every((name) => /^[!-~]$/.test(name));
-  const storageKey = `${stamp}:${items.map((item) => item.row)}`;
+  const fresh = { stamp: page.stamp, items: page.items, log: [] };
 
-  let log = [];
+  let state = fresh;
+  let shownQuestion = null;
   let isSaved = true;
   let isStored = true;
   let highlighted = 0;
-  let scrolledTo = 0;
-  try {
-    log = JSON.parse(localStorage.getItem(storageKey)) ?? [];
-  } catch {
-    // Without storage the review still works, and the page warns before it is closed.
+  let lastInput = {};
+
+  function stored(key) {
+    try {
+      return JSON.parse(localStorage.getItem(key));
+    } catch {
+      return null; // the review still works, and says that it cannot be kept
+    }
   }
 
-  const answers = (round) =>
-    new Map(log.filter((entry) => entry.round === round).map((e) => [e.index, e.answer]));
-  const isStopped = () => log.some((entry) => entry.stop);
+  // Before every change, as another tab may have answered since.
+  function refresh() {
+    const kept = isStored && stored(storageKey);
+    if (kept) state = kept.log.length ? kept : { ...kept, ...fresh };
+  }
 
-  function question() {
-    const [first, second] = [answers(1), answers(2)];
-    if (first.size < items.length && !isStopped()) {
-      return { round: 1, index: first.size, done: first.size, total: items.length };
+  function change(changed) {
+    state = { ...state, ...changed };
+    isSaved = false;
+    try {
+      localStorage.setItem(storageKey, JSON.stringify(state));
+      isStored = true;
+    } catch {
+      isStored = false;
+    }
+    part("typed").value = "";
+    render();
+  }
+
+  // Adds, once, the answers that were given to --review. Two samples are never mixed.
+  function addJudged() {
+    const sample = ({ items }) => String(items.map((item) => item.group + item.row).sort());
+    const judged = JSON.stringify(page.judged);
+    if (!page.judged.length || state.judged === judged || sample(state) !== sample(page)) return;
+    const added = page.judged
+      .map(({ row, ...entry }) => ({ ...entry, index: state.items.findIndex((i) => i.row === row) }))
+      .filter(({ round, index }) => !answers(round).has(index));
+    change({ log: [...state.log, ...added], judged });
+    isSaved = true;
+  }
+
+  const answers = (round, log = state.log) =>
+    new Map(log.filter((entry) => entry.round === round).map((e) => [e.index, e.answer]));
+  const isSame = (a, b) => a?.round === b?.round && a?.index === b?.index;
+
+  function question(log = state.log) {
+    const { items } = state;
+    const [first, second] = [answers(1, log), answers(2, log)];
+    const index = items.findIndex((_, i) => !first.has(i));
+    if (index >= 0 && !log.findLast((entry) => "stop" in entry)?.stop) {
+      return { round: 1, index, done: first.size, total: items.length };
     }
     const told = [...first.keys()].filter((index) => first.get(index) !== NO_CLASS);
     const disagrees = (index) => first.get(index) !== items[index].label;
@@ -45,24 +85,33 @@
     return { round: 2, index: left[0], done: again.length - left.length, total: again.length };
   }
 
-  function change(newLog) {
-    log = newLog;
-    isSaved = false;
-    try {
-      localStorage.setItem(storageKey, JSON.stringify(log));
-    } catch {
-      isStored = false;
-    }
-    part("typed").value = "";
-    render();
+  // A press means what this tab shows. If another tab has moved on, this one only catches up.
+  function act(changedLog) {
+    const [length, shown] = [state.log.length, state.items[shownQuestion?.index]?.row];
+    refresh();
+    const isCurrent = state.log.length === length && state.items[question()?.index]?.row === shown;
+    if (isCurrent) change({ log: changedLog(state.log) });
+    else render();
   }
 
   function give(answer) {
-    const asked = question();
-    if (asked) change([...log, { round: asked.round, index: asked.index, answer }]);
+    const { round, index } = shownQuestion ?? {};
+    if (round) act((log) => [...log, { round, index, answer }]);
   }
 
-  const undo = () => change(log.slice(0, -1));
+  // Only if the picture whose answer is taken back is the one that then shows.
+  function canUndo() {
+    const last = state.log.at(-1);
+    return last && ("stop" in last || isSame(last, question(state.log.slice(0, -1))));
+  }
+
+  const undo = () => canUndo() && act((log) => log.slice(0, -1));
+
+  function isRepeat(input, within) {
+    const repeats = input === lastInput.input && Date.now() - lastInput.time < within;
+    if (!repeats) lastInput = { input, time: Date.now() };
+    return repeats;
+  }
 
   // The classes that start with the text: an exact name first, then one in another case.
   function matching(text) {
@@ -91,9 +140,11 @@
   }
 
   function render() {
-    const asked = question();
+    const { items, log } = state;
+    const asked = (shownQuestion = question());
     const answered = answers(1).size;
     const visible = {
+      unstored: !isStored,
       question: asked,
       unclear: asked,
       typed: !oneKeyEach,
@@ -103,7 +154,12 @@
       resume: !asked && answered < items.length,
     };
     for (const [name, isVisible] of Object.entries(visible)) part(name).hidden = !isVisible;
-    for (const name of ["undo", "stop", "save"]) part(name).disabled = !log.length;
+    for (const name of ["stop", "save"]) part(name).disabled = !log.length;
+    part("undo").disabled = !canUndo();
+    const progress = asked?.round === 2 ? "second look" : `${answered} of ${items.length} answered`;
+    openButton.textContent = log.length
+      ? `${asked ? "Continue" : "Open"} your review (${progress})`
+      : `Start the blind review (${items.length} images)`;
     part("save").className = asked ? "quiet" : "";
     const { done, total } = asked ?? { done: answered, total: items.length };
     part("round").textContent = ["Finished", "Blind review", "Second look"][asked?.round ?? 0];
@@ -113,13 +169,15 @@
     part("picture").src = items[asked.index].picture;
     part("hint").textContent =
       (asked.round === 1 ? "What is this? " : "Some come round again; judge each afresh. ") +
-      (oneKeyEach ? "Press its key." : "Type the start of its name, then Enter.");
+      (oneKeyEach ? "Choose below, or press its key." : "Type the start of its name, then Enter.");
     renderClasses(-1);
     const hasKeyboard = matchMedia("(hover: hover)").matches || !navigator.maxTouchPoints;
     (!oneKeyEach && hasKeyboard ? part("typed") : panel).focus({ preventScroll: true });
   }
 
   function save() {
+    refresh();
+    const { items, stamp } = state;
     const [first, second] = [answers(1), answers(2)];
     const cell = (answer) => {
       if (answer === undefined) return "";
@@ -144,16 +202,27 @@
     render();
   }
 
+  // The review has a place in the browser's history, so that Back returns to the report.
   function show(isReviewing) {
-    if (isReviewing) scrolledTo = scrollY;
     report.hidden = isReviewing;
     panel.hidden = !isReviewing;
-    scrollTo(0, isReviewing ? 0 : scrolledTo);
-    if (isReviewing) render();
+    refresh();
+    render();
+  }
+
+  function open() {
+    history.pushState("review", "");
+    show(true);
+    scrollTo(0, 0);
+  }
+
+  function pause() {
+    show(false);
+    history.back();
   }
 
   function actionFor({ key, ctrlKey, metaKey, altKey, target }) {
-    if (key === "Escape") return () => show(false);
+    if (key === "Escape") return pause;
     // AltGr, which some keyboards need for a symbol, arrives as Ctrl and Alt together.
     if (metaKey || ctrlKey !== altKey) return { z: undo, s: save }[altKey ? "" : key];
     if (target.tagName === "BUTTON" && (key === "Enter" || key === " ")) return null;
@@ -172,21 +241,33 @@
 
   addEventListener("keydown", (event) => {
     const action = panel.hidden || event.isComposing ? null : actionFor(event);
+    const isDouble = isRepeat(event.key, DOUBLE_PRESS_MS);
     if (!action) return;
     event.preventDefault();
     // A key that is held down must not answer, or undo, a whole row of images.
-    if (!event.repeat || event.key.startsWith("Arrow")) action();
+    if (!(event.repeat || isDouble) || event.key.startsWith("Arrow")) action();
   });
+  // `detail` is 0 where a key pressed the button.
+  const dropDoubleTap = (event) =>
+    event.detail && event.target.closest("button") && isRepeat("tap", DOUBLE_TAP_MS) && event.stopPropagation();
+  addEventListener("click", dropDoubleTap, { capture: true });
+  addEventListener("popstate", () => show(history.state === "review"));
+  addEventListener("storage", (event) => event.key === storageKey && show(!panel.hidden));
   addEventListener("beforeunload", (event) => {
     if (!isSaved && !isStored) event.preventDefault();
   });
-  for (const button of document.querySelectorAll(".open-review")) button.onclick = () => show(true);
+  openButton.onclick = open;
   part("typed").oninput = () => renderClasses(typed() ? 0 : -1);
-  part("close").onclick = () => show(false);
+  part("close").onclick = pause;
   part("unclear").onclick = () => give(NO_CLASS);
   part("undo").onclick = undo;
-  part("stop").onclick = () => change([...log, STOP]);
-  part("resume").onclick = () => change(log.filter((entry) => !entry.stop));
-  part("restart").onclick = () => confirm("Discard all answers?") && change([]);
+  part("stop").onclick = () => act((log) => [...log, { stop: true }]);
+  part("resume").onclick = () => act((log) => [...log, { stop: false }]);
+  part("restart").onclick = () => confirm("Discard all answers?") && change(fresh);
   part("save").onclick = save;
+  const earlierLog = stored(page.earlierKey); // where earlier versions kept it
+  if (earlierLog && !stored(storageKey)) change({ log: earlierLog });
+  refresh();
+  addJudged();
+  show(history.state === "review");
 })();
