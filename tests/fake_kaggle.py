@@ -7,6 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 HANG_UP = "hang up"
 
 
+class CutShort(bytes):
+    """A body whose last byte never comes."""
+
+
 class FakeKaggle(ThreadingHTTPServer):
     """`faults[call]` replaces a call's answer by (status, body), HANG_UP or a function's result."""
 
@@ -71,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.dumps(body).encode()
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body[:-1] if isinstance(body, CutShort) else body)
 
     do_GET = do_PUT = do_POST
 

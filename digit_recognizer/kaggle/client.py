@@ -2,19 +2,22 @@
 
 import contextlib
 import io
+import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import UserError
-from . import KaggleError
+from ..core.progress import note
+from . import DEFAULT_COMPETITION, KaggleError
 
 SECONDS_OF_SILENCE = 120
-_INSTALL = "In the project's folder, run: pip install -e '.[kaggle]'"
+_INSTALL = 'In the clone, run: pip install -e ".[kaggle]"'
 _SIGN_IN = (
-    "Run `kaggle auth login`, or make a token at https://www.kaggle.com/settings/api "
+    "Run `kaggle auth login --force`, or make a token at https://www.kaggle.com/settings/api "
     "and set KAGGLE_API_TOKEN."
 )
 
@@ -50,6 +53,8 @@ class Client:
                 from kaggle.api.kaggle_api_extended import KaggleApi
 
                 self._api: Any = KaggleApi()
+                # Its own retries of a request would sleep for minutes, past any deadline.
+                self._api.with_retry = lambda call: call
                 self._api.authenticate()
         except ImportError as error:
             raise UserError(
@@ -62,8 +67,6 @@ class Client:
             raise UserError(f"The installed Kaggle client is too old. {_INSTALL}")
         settings = self._api.config_values
         self._secrets |= {str(settings[name]) for name in settings if re.search("key|token", name)}
-        # Its own retries of a status request would sleep for minutes, past any deadline.
-        self._api.with_retry = lambda call: call
 
     def download(self, folder: Path) -> None:
         with self._calling():
@@ -102,15 +105,19 @@ class Client:
         from unittest.mock import patch
 
         from requests import HTTPError, RequestException
-        from requests.adapters import HTTPAdapter
+        from requests.adapters import HTTPAdapter, Retry
 
-        send = HTTPAdapter.send
+        send, stderr = HTTPAdapter.send, sys.stderr
 
         # The client sets no timeout, and uploads and submits in one call: hence this hook.
         def watched_send(adapter: Any, request: Any, **options: Any) -> Any:
             self._secrets.update(request.headers.get("Authorization", "").split()[1:])
             if request.url.endswith("/CreateSubmission"):
                 before_spending()
+            if "Range" in request.headers:
+                with contextlib.redirect_stderr(stderr):
+                    note("The download broke off. Trying again from where it stopped.")
+            adapter.max_retries = Retry(0, read=False)  # or an upload is tried 11 times, unseen
             options["timeout"] = SECONDS_OF_SILENCE
             return send(adapter, request, **options)
 
@@ -147,15 +154,19 @@ class Client:
             status = status if status >= 400 else int(body.get("code"))  # an error inside a 200
         said = f"HTTP {status}: {reason}" if reason else f"HTTP {status}"
         if status == 401:
-            return UserError(f"Kaggle rejected the credentials ({said}). {_SIGN_IN}")
+            return UserError(f"Kaggle rejected the credentials ({said}). {self._sign_in_anew()}")
         if status < 500 and re.search("allowance|daily|per day|submission limit", reason.lower()):
             return NotAcceptedError(
                 f"The allowance of submissions to {self.slug} is spent ({said}). "
                 "Nothing was submitted; run the same command when it is renewed."
             )
-        if status == 403:
+        if status == 403:  # also the answer to a name that no competition has
+            misspelt = (
+                f"If {self.page} is no competition's page, correct --competition. Otherwise: "
+            )
             return UserError(
-                f"Kaggle denies access to {self.slug} ({said}). Accept its rules at "
+                f"Kaggle denies access to {self.slug} ({said}). "
+                f"{'' if self.slug == DEFAULT_COMPETITION else misspelt}Accept its rules at "
                 f"{self.page}/rules, which only the website can do, and run the command again."
             )
         if status == 404:
@@ -163,6 +174,14 @@ class Client:
         if status < 500 and status != 408:
             return NotAcceptedError(f"Kaggle refused the request ({said}). See {self.page}")
         return KaggleError(f"Kaggle's service failed ({said}). Run the same command later.")
+
+    def _sign_in_anew(self) -> str:
+        """Names all that the client would go on using in place of a new login."""
+        files = [Path(self._api.config), *Path.home().glob(".kaggle/access_token*")]
+        variables = [name for name in ("KAGGLE_API_TOKEN", "KAGGLE_KEY") if name in os.environ]
+        old = [f"unset {name}" for name in variables] + [f"delete {f}" for f in files if f.exists()]
+        first = f"First {' and '.join(old)}, or a new login will be ignored. " if old else ""
+        return first + _SIGN_IN
 
     def _safe(self, text: str) -> str:
         """The service's words on one line, less any credential that they quote."""

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from fake_kaggle import HANG_UP, FakeKaggle
+from fake_kaggle import HANG_UP, CutShort, FakeKaggle
 from support import TINY, digits, refusal, write_competition, write_csv
 
 import digit_recognizer as dr
@@ -149,6 +149,16 @@ def test_mistakes_in_naming_a_download(kaggle):
     assert "Kaggle has no typo" in refusal("data", "--data", "kaggle", "--competition", "typo")
     kaggle.faults["DownloadDataFiles"] = 403, {}
     assert "competitions/digit-recognizer/rules" in refusal("data", "--data", "kaggle")
+    denied = refusal("data", "--data", "kaggle", "--competition", "typo")
+    assert denied.index("correct --competition") < denied.index("typo/rules")
+
+
+def test_a_download_that_breaks_off_says_so_and_goes_on(kaggle, hosted, files, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    answers = [(200, CutShort(kaggle.archives["digit-recognizer"]))]
+    kaggle.faults["digit-recognizer.zip"] = lambda _: answers and answers.pop()
+    assert "broke off" in digits("data", "--data", "kaggle").stderr
+    assert contents("data") == contents(files)
 
 
 def test_from_download_to_recorded_score(kaggle, hosted):
@@ -248,6 +258,7 @@ def test_another_tools_file_needs_data_to_be_checked_against(kaggle, foreign, ho
         ("StartSubmissionUpload", (200, b"<html>"), 1, "no submission was spent"),
         ("StartSubmissionUpload", HANG_UP, 1, "Check the network"),
         ("Upload", (500, {}), 1, "The upload failed"),
+        ("Upload", HANG_UP, 1, "The upload failed"),
         ("CreateSubmission", (400, {"code": 400, "message": ALLOWANCE}), 1, "is spent"),
         ("CreateSubmission", (400, {"error": {"message": ALLOWANCE}}), 1, "is spent"),
         ("CreateSubmission", (200, {"code": 400, "message": ALLOWANCE}), 1, "is spent"),
@@ -258,7 +269,7 @@ def test_a_failure_that_spent_nothing_can_be_retried(kaggle, foreign, call, faul
     kaggle.faults[call] = fault
     outcome = digits("submit", FILE, status=status)
     assert words in outcome.stderr
-    assert (outcome.stdout, kaggle.submissions) == ("", [])
+    assert (outcome.stdout, kaggle.submissions, kaggle.calls.count(call)) == ("", [], 1)
     kaggle.faults.clear()
     assert digits("submit", FILE, "--json").json["uploaded"]
 
@@ -344,9 +355,22 @@ def test_no_credentials(kaggle, foreign, monkeypatch):
     assert outcome.stderr.startswith("No Kaggle credentials")
 
 
+def test_rejected_credentials_are_named_as_they_would_win_over_a_login(
+    kaggle, foreign, monkeypatch
+):
+    from kaggle.api.kaggle_api_extended import KaggleApi
+
+    kaggle.faults["StartSubmissionUpload"] = 401, {}
+    monkeypatch.setattr(KaggleApi, "config", str(old := Path("kaggle.json").resolve()))
+    assert "First unset KAGGLE_KEY, or a new login" in refusal("submit", FILE)
+    monkeypatch.delenv("KAGGLE_KEY")
+    old.write_text(json.dumps({"username": "someone", "key": KEY}))
+    assert f"First delete {old}, or a new login" in refusal("submit", FILE)
+
+
 def test_no_client(foreign, monkeypatch):
     monkeypatch.setitem(sys.modules, "kaggle.api.kaggle_api_extended", None)
-    assert "'.[kaggle]'" in refusal("submit", FILE)
+    assert '".[kaggle]"' in refusal("submit", FILE)
 
 
 @pytest.mark.parametrize("variable", ["KAGGLE_KEY", "KAGGLE_API_TOKEN"])
