@@ -13,9 +13,10 @@ from ..core import Result
 from ..core.errors import UserError, first_line
 from .waking import await_waking
 
-_REINSTALL = (
-    "Run `pip uninstall torch torchvision`, then the install command that "
-    "https://pytorch.org/get-started/locally/ gives for {}."
+OLDEST_CAPABILITY = 75  # the GTX 16 series and the T4; CUDA 13 builds for nothing older
+_INSTALL_FOR_CUDA = (
+    "Install the build for NVIDIA cards: "
+    "`pip install --upgrade torch torchvision --index-url https://download.pytorch.org/whl/cu132`."
 )
 
 
@@ -40,7 +41,7 @@ class Diagnosis:
     case: str
     device: str
     reason: str
-    fix: str = ""  # given exactly when a GPU is present but unusable
+    fix: str = ""  # given exactly when a GPU is unusable and the user can mend that
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,19 +55,20 @@ def diagnose(found: Hardware) -> Diagnosis:
     card, build = found.card or "The GPU", found.cuda_build
     if found.cuda_available and not found.cuda_complaint:
         return Diagnosis("cuda", "cuda", f"{card} ran a convolution under CUDA {build}.")
+    if found.card and found.capability and int(found.capability[3:]) < OLDEST_CAPABILITY:
+        reason = f"{card} is too old for current builds of torch, so only the CPU can train."
+        fix = "On Kaggle, choose the GPU T4 as the notebook's accelerator, in place of the P100."
+        return Diagnosis("old-card", "cpu", reason, fix if re.search(r"\bP100\b", card) else "")
     if found.cuda_available and "kernel image" in found.cuda_complaint:
         reason = (
             f"{card} is {found.capability}, but torch {found.torch_version} has kernels only for "
             f"{', '.join(found.kernels)}."
         )
-        wanted = "another CUDA version: a newer one for a new card, an older one for an old card"
-        return Diagnosis("no-kernels", "cpu", reason, _REINSTALL.format(wanted))
+        fix = "Install torch for the newest CUDA on https://pytorch.org/get-started/locally/."
+        return Diagnosis("no-kernels", "cpu", reason, fix)
     if found.card and not build:
-        reason = (
-            f"{card} is present, but torch {found.torch_version} is a CPU-only build. "
-            "It raises no error, and trains 10 to 20 times slower."
-        )
-        return Diagnosis("cpu-only-build", "cpu", reason, _REINSTALL.format("CUDA"))
+        reason = f"{card} is present, but torch {found.torch_version} is a CPU-only build."
+        return Diagnosis("cpu-only-build", "cpu", reason, _INSTALL_FOR_CUDA)
     if found.card and not found.cuda_available:
         update = f"Install an NVIDIA driver for CUDA {build} or later, and restart."
         if not found.driver_cuda:
@@ -75,8 +77,7 @@ def diagnose(found: Hardware) -> Diagnosis:
         # Within one major version, a driver also runs newer builds.
         if int(float(found.driver_cuda)) < int(str(build).split(".")[0]):
             reason = f"The driver runs CUDA up to {found.driver_cuda}, but torch needs {build}."
-            older = _REINSTALL.format(f"CUDA {found.driver_cuda} or earlier")
-            return Diagnosis("old-driver", "cpu", reason, f"{update} Or change torch. {older}")
+            return Diagnosis("old-driver", "cpu", reason, update)
     if found.card or found.cuda_available:
         reason = f"{card} is present, but CUDA fails: {found.cuda_complaint or 'no device found'}"
         fix = "Check with nvidia-smi that the card has free memory, and restart if it does."
@@ -112,6 +113,10 @@ def _nvidia_smi(*arguments: str) -> str:
     return done.stdout.decode(errors="replace") if done.returncode == 0 else ""
 
 
+def _of_first_card(field: str) -> str:
+    return _nvidia_smi(f"--query-gpu={field}", "--format=csv,noheader").partition("\n")[0].strip()
+
+
 def _card_on_the_bus() -> str | None:
     """Without a driver there is no nvidia-smi, but Linux still lists the card."""
     # A container sees its host's bus, and with it cards that it was never given.
@@ -136,17 +141,21 @@ def probe() -> Hardware:
         complaint = try_convolution("cuda") if cuda else " ".join(str(w.message) for w in caught)
     if problem := try_convolution("cpu"):
         raise UserError(f"torch fails on the CPU ({problem}). Install torch again.")
-    named = [] if cuda else _nvidia_smi("--query-gpu=name", "--format=csv,noheader").splitlines()
-    card = torch.cuda.get_device_name() if cuda else next(iter(named), _card_on_the_bus())
+    card = torch.cuda.get_device_name() if cuda else _of_first_card("name") or _card_on_the_bus()
+    capability = (
+        torch.cuda.get_device_capability()
+        if cuda
+        else re.findall(r"\d+", _of_first_card("compute_cap"))
+    )
     hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    driver = re.search(r"CUDA Version\s*: *(\d+\.\d+)", "" if cuda else _nvidia_smi())
+    driver = re.search(r"CUDA (?:UMD )?Version\s*: *(\d+\.\d+)", "" if cuda else _nvidia_smi())
     return Hardware(
         torch_version=str(torch.__version__),
         cuda_build=torch.version.cuda or torch.version.hip,
         card=None if hidden_on_purpose else card,
         driver_cuda=driver[1] if driver else None,
         cuda_available=cuda,
-        capability="sm_{}{}".format(*torch.cuda.get_device_capability()) if cuda else "",
+        capability="sm_{}{}".format(*capability) if capability else "",
         kernels=tuple(torch.cuda.get_arch_list()),
         mps_available=mps,
         cuda_complaint=complaint,
