@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -164,7 +165,7 @@ def run_heads[Key, Result](
 def _ctrl_c_held() -> Iterator[None]:
     """Workers inherit this, or a Ctrl-C during their imports would print a traceback from each."""
     with contextlib.ExitStack() as stack:
-        if hasattr(signal, "pthread_sigmask"):
+        if sys.platform != "win32":
             resource_tracker.ensure_running()  # its start lifts the hold, so it must come first
             before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)

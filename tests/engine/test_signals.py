@@ -16,13 +16,14 @@ from support import TINY, digits, numbers, refusal, write_competition, written_a
 from digit_recognizer.core.progress import unwatched
 from digit_recognizer.engine.workers import run_tasks
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+CTRL_C = [pytest.param(stop, marks=posix_only) for stop in ("ctrl-c", "early ctrl-c")]
 
 TRAIN = ["train-cv", *TINY, "--folds", "3", "--run", "tiny"]
 DIGITS = [sys.executable, "-m", "digit_recognizer"]
 
 
-@pytest.mark.parametrize("stop", ["kill", "ctrl-c", "early ctrl-c", "kill a worker"])
+@pytest.mark.parametrize("stop", ["kill", *CTRL_C, "kill a worker"])
 def test_a_stopped_run_leaves_no_worker_and_resumes_to_the_same_numbers(stop):
     write_competition("data")
     words = [*TRAIN, "--seeds", "4"]
@@ -32,7 +33,8 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_to_the_same_numbers(stop):
     while not (len(parent.children()) > 3 if stop == "early ctrl-c" else written_at()):
         assert parent.poll() is None, parent.stderr.read()
         time.sleep(0.005)
-    workers = parent.children()
+    # On Windows a virtual environment's python.exe starts the real one as its child.
+    workers = [p for p in parent.children(recursive=True) if "loky" in " ".join(p.cmdline())]
     if stop == "kill":
         parent.suspend()
         assert "another command is training" in refusal(*words)
@@ -54,6 +56,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_to_the_same_numbers(stop):
     np.testing.assert_equal(numbers("tiny"), numbers("undisturbed"))
 
 
+@posix_only
 def test_a_disk_that_fills_up_gives_a_message_and_spoils_nothing(trained):
     import resource
 
