@@ -6,6 +6,8 @@ python bootstrap.py test
 
 import argparse
 import os
+import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -15,6 +17,9 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
+CUDA_BUILDS = "https://download.pytorch.org/whl/cu132"
+OLDEST_CAPABILITY = 7.5  # the GTX 16 series; those builds have no kernels for older cards
+
 REQUIREMENT = {"demo": ".", "test": ".[dev]"}
 STEPS = {
     "demo": ["python -m digit_recognizer run --data demo --device cpu"],
@@ -22,7 +27,8 @@ STEPS = {
         "ruff check .",
         "ruff format --check .",
         "lint-imports --no-cache",
-        "mypy",
+        "mypy --platform linux",
+        "mypy --platform win32 --exclude benchmarks/loading.py",
         "python -m pytest -q -n auto --maxprocesses 4 --dist worksteal",
     ],
 }
@@ -33,6 +39,15 @@ def run(program: str, *words: str) -> None:
         sys.exit(status)
 
 
+def has_card_for_cuda_builds() -> bool:
+    if not (nvidia_smi := shutil.which("nvidia-smi")):
+        return False
+    query = [nvidia_smi, "--query-gpu=compute_cap", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True).stdout
+    capabilities = re.findall(rb"(?m)^\d+\.\d+", answer)
+    return any(float(capability) >= OLDEST_CAPABILITY for capability in capabilities)
+
+
 def install(requirement: str) -> None:
     """Does nothing if the same dependencies are installed already, so it then needs no network."""
     done = ENVIRONMENT / f"installed{requirement}"
@@ -41,7 +56,10 @@ def install(requirement: str) -> None:
         return
     if not any(ENVIRONMENT.glob("*/pip*")):
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    run("python", "-m", "pip", "install", "--editable", requirement)
+    pip_install = "python", "-m", "pip", "install"
+    if sys.platform == "win32" and has_card_for_cuda_builds():  # PyPI's torch has no CUDA there
+        run(*pip_install, "--upgrade", "torch", "torchvision", "--index-url", CUDA_BUILDS)
+    run(*pip_install, "--editable", requirement)
     done.write_bytes(declared)
 
 

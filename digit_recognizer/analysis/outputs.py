@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..core import ARTIFACTS
 from ..core.errors import UserError
-from ..core.files import read_json, write_json
+from ..core.files import CLOSE_IT, is_held, read_json, write_json
 from ..core.progress import note
 from ..core.task import Task, digest
 from ..datasets.loading import find_data
@@ -72,7 +72,7 @@ def choose_output(
         if not os.path.lexists(path):
             return True
         with contextlib.suppress(OSError):
-            if path.is_file():
+            if path.is_file() and not is_held(path):
                 there = path.read_bytes()
                 is_spare = overwrite or there in (b"", content) or _is_ours(there, task, run)
                 return is_spare and not _is_input(path, task)
@@ -82,11 +82,16 @@ def choose_output(
     if is_free(path):
         return path
     taken = f"{path} is there already, and is no submission that was written here for this data"
+    fix = "--overwrite would replace it"
+    if held := is_held(path):
+        taken, fix = f"{path} is open in another program, or read-only", "upload that one"
     if asked is None:
         others = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
         path = next(filter(is_free, others))
-        note(f"{taken}. It is left as it is, and this one is {path}; --overwrite would replace it.")
+        note(f"{taken}. It is left as it is, and this one is {path}; {fix}.")
         return path
     if not path.is_file() or _is_input(path, task):
         raise UserError(f"{path} is part of the data, or a folder. Give another --output.")
+    if held:
+        raise UserError(f"{path}: cannot be written. {CLOSE_IT} Or give another --output.")
     raise UserError(f"{taken}. Give another --output, or add --overwrite to replace it.")

@@ -19,6 +19,22 @@ def _skip_the_last_collection() -> None:
         gc.freeze()
 
 
+class _PlainSigns(io.TextIOWrapper):
+    """What reads a pipe on Windows guesses its code page, and only ASCII is the same in all."""
+
+    signs = str.maketrans({"×": "x", "…": "...", "±": "+/-", "−": "-", "–": "-"})
+
+    def write(self, text: str) -> int:
+        return super().write(text.translate(self.signs))
+
+
+def _spell_plainly_in_pipes() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream and stream is getattr(sys, f"__{name}__") and not stream.isatty():
+            setattr(sys, name, _PlainSigns(stream.buffer, "utf-8", "replace", line_buffering=True))
+
+
 class Stage(click.Command):
     """Its function prints the result in words, and returns it as a JSON value."""
 
@@ -29,6 +45,8 @@ class Stage(click.Command):
         self.params.append(click.Option(["--json", "as_json"], is_flag=True, help=help_text))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if sys.platform == "win32":
+            _spell_plainly_in_pipes()
         given = [word.partition("=")[0] for word in args]
         for option in self.params:
             if not option.multiple and sum(map(given.count, option.opts)) > 1:

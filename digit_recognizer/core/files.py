@@ -16,6 +16,7 @@ import numpy as np
 from .errors import UserError
 
 UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error)
+CLOSE_IT = "If it is open in another program, such as Excel, close it and run the command again."
 
 
 @contextlib.contextmanager
@@ -31,10 +32,10 @@ def _replacing(path: Path) -> Iterator[Path]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise UserError(
-            f"{path}: cannot be written ({error.strerror}). "
-            "Work in a writable folder with free space; what was already saved is kept."
-        ) from error
+        fix = "Work in a writable folder with free space; what was already saved is kept."
+        if isinstance(error, PermissionError) and error.filename2:  # only the replacing failed
+            fix = CLOSE_IT
+        raise UserError(f"{path}: cannot be written ({error.strerror}). {fix}") from error
 
 
 def remove_leftovers(files: Iterable[Path]) -> None:
@@ -55,6 +56,15 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def is_held(path: Path) -> bool:
+    """Whether a file refuses to be written, as one does on Windows while Excel shows it."""
+    try:
+        path.open("r+b").close()
+    except OSError as error:
+        return isinstance(error, PermissionError) and path.is_file()
+    return False
 
 
 def write_atomically(path: Path, content: bytes) -> Path:

@@ -15,7 +15,7 @@ from ..core.progress import note
 try:
     import ray
 except ImportError:
-    raise UserError("--cluster needs Ray. In a clone, run: pip install -e '.[ray]'") from None
+    raise UserError('--cluster needs Ray. In a clone, run: pip install -e ".[ray]"') from None
 
 _HOW = "Give the address that `ray start --head` printed, from a machine that has joined it."
 

@@ -24,7 +24,10 @@ def _move(folder: Path, to: Path) -> None:
     try:
         folder.rename(to)
     except OSError as error:
-        raise UserError(f"{folder}: cannot be moved ({error.strerror}).") from error
+        raise UserError(
+            f"{folder}: cannot be moved ({error.strerror}). If one of its files is open in "
+            "another program, such as Excel, close it and run the command again."
+        ) from error
 
 
 def remove_runs(names: Sequence[str]) -> list[str]:

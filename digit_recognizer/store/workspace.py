@@ -1,6 +1,7 @@
 """Finding runs under artifacts/."""
 
 import contextlib
+import ntpath
 import os
 import re
 from pathlib import Path
@@ -20,11 +21,22 @@ _LATEST = ARTIFACTS / ".latest.json"
 
 
 def folder_for(name: str) -> Path:
-    if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}", name):
-        raise UserError(
-            f"--run {name!r}: give a name of up to 100 characters, with no slash or leading dot."
+    """Windows' rules hold everywhere, so that a run can be copied there. One that exists stays."""
+    folder = ARTIFACTS / name
+    if not re.fullmatch(r"[^./\\][^/\\]*", name):
+        problem = "give a name with no slash or leading dot"
+    elif os.path.lexists(folder / "run.json"):
+        return folder
+    elif ntpath.isreserved(f"folder/{name}"):  # alone, a:b would pass for a file on drive a
+        problem = (
+            'Windows allows no such folder. Give a name without : * ? " < > | or a last dot or '
+            "space, and not a device's, such as NUL or CON"
         )
-    return ARTIFACTS / name
+    elif len(os.fsencode(name)) > 100:
+        problem = "give a name of up to 100 letters; accented and non-Latin ones count as 2 to 4"
+    else:
+        return folder
+    raise UserError(f"--run {name!r}: {problem}.")
 
 
 def _latest() -> dict[str, str]:

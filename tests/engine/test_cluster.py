@@ -139,5 +139,5 @@ def test_only_a_cluster_needs_ray(monkeypatch):
     write_competition("data")
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.delitem(sys.modules, "digit_recognizer.engine.cluster", raising=False)
-    assert "pip install -e '.[ray]'" in refusal("train", *TINY, "--cluster", "auto")
+    assert 'pip install -e ".[ray]"' in refusal("train", *TINY, "--cluster", "auto")
     digits("train-cv", *TINY, "--folds", 2, "--seeds", 1)
