@@ -45,11 +45,13 @@ def _store_images(folder: Path, images: np.ndarray, digest: str) -> str:
     name = f"images-{digest}.npz"
     others = [file for place in ("*", "*/parts/*") for file in ARTIFACTS.glob(f"{place}/{name}")]
     for stored in (folder / name, *others):
-        with contextlib.suppress(*UNREADABLE), zipfile.ZipFile(stored) as archive:
-            if archive.testzip() is None:
-                if stored != folder / name:
-                    share(stored, folder / name)
-                return name
+        with contextlib.suppress(*UNREADABLE):
+            with zipfile.ZipFile(stored) as archive:
+                if archive.testzip():
+                    continue
+            if stored != folder / name:  # once it is closed: Windows moves no link to an open file
+                share(stored, folder / name)
+            return name
     write_arrays(
         folder / name, {"images": images}, compress=images.shape[1] != 3
     )  # photos hardly shrink
