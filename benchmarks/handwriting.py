@@ -18,7 +18,7 @@ from PIL import Image, ImageOps
 
 from digit_recognizer.core.files import write_json
 from digit_recognizer.engine.inference import Predictor
-from digit_recognizer.handwriting.reading import read_pictures
+from digit_recognizer.handwriting.reading import Reader
 from digit_recognizer.stats.accuracy import Accuracy
 from digit_recognizer.store.workspace import open_run
 
@@ -32,7 +32,7 @@ def inverted_and_resized(file: Path) -> np.ndarray:
 
 def score(predictor: Predictor, files: list[Path], answers: np.ndarray) -> dict:
     start = time.process_time()
-    readings = read_pictures(predictor, files)
+    readings = Reader(predictor).read(files)
     seconds = time.process_time() - start
     ours = np.array([str(reading.label) for reading in readings])
     plain = predictor.probabilities(np.stack([inverted_and_resized(file) for file in files]))
@@ -54,7 +54,7 @@ def score_rendered(
         files = [Path(folder, str(row)) for row in range(len(digits) + len(blanks))]
         for row, digit in enumerate([*digits, *blanks]):
             files[row].write_bytes(render(digit, page, np.random.default_rng([1, row])))
-        statuses = [reading.status for reading in read_pictures(predictor, files[len(digits) :])]
+        statuses = [reading.status for reading in Reader(predictor).read(files[len(digits) :])]
         blank = {"blank_pages": len(blanks), "reported_blank": statuses.count("blank")}
         return score(predictor, files[: len(digits)], answers) | blank
 

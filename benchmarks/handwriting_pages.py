@@ -1,4 +1,4 @@
-"""Renders a 28×28 digit as the drawings and photos that people bring, as the bytes of a file."""
+"""Renders 28×28 digits as the drawings and photos that people bring, as the bytes of a file."""
 
 import io
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ CONDITIONS = {
 
 
 def render(digit: np.ndarray, page: Page, rng: np.random.Generator) -> bytes:
-    """`digit` is H×W of uint8, light on black. An empty one gives a blank page."""
+    """`digit` is H×W of uint8, light on black, and may be a number. Empty, it is a blank page."""
     # Larger pages are composed small and enlarged, then given their noise: it saves seconds each.
     shrink = max(1, page.size[0] // 1000)
     width, height = (side // shrink for side in page.size)
@@ -74,17 +74,27 @@ def render(digit: np.ndarray, page: Page, rng: np.random.Generator) -> bytes:
     return _saved(picture.resize(page.size, Image.Resampling.BILINEAR), page, rng)
 
 
+def side_by_side(digits: np.ndarray, gap: int = 3) -> np.ndarray:
+    """N×28×28 as one number, with `gap` empty columns between the digits."""
+    narrow = [np.pad(digit[:, digit.any(0)], ((0, 0), (0, gap))) for digit in digits]
+    return np.pad(np.hstack(narrow), ((0, 0), (4, 1)))
+
+
 def _written(
     digit: np.ndarray, page: Page, width: int, height: int, rng: np.random.Generator
 ) -> np.ndarray:
-    fine = np.asarray(Image.fromarray(digit).resize((224, 224), Image.Resampling.BICUBIC)) > 110
+    aspect = digit.shape[1] / digit.shape[0]
+    fine = np.asarray(Image.fromarray(digit).resize((round(224 * aspect), 224))) > 110
     if page.pen and fine.any():
         fine = ndimage.distance_transform_edt(~_skeleton(fine)) <= page.pen * 160 / 2
     side = round(rng.uniform(*page.height) * height * 28 / 20)
     margin = round(0.2 * height) if page.has_table else 0
-    left, top = (int(rng.integers(margin, room - side - margin + 1)) for room in (width, height))
+    side = min(side, int((width - 2 * margin) / aspect))
+    size = int(side * aspect), side
+    room = zip((width, height), size, strict=True)
+    left, top = (int(rng.integers(margin, whole - part - margin + 1)) for whole, part in room)
     cover = Image.new("F", (width, height))
-    cover.paste(Image.fromarray(fine.astype(np.float32)).resize((side, side)), (left, top))
+    cover.paste(Image.fromarray(fine.astype(np.float32)).resize(size), (left, top))
     return np.asarray(cover).clip(0, 1)
 
 

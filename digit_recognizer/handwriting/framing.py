@@ -61,17 +61,27 @@ class StrokeFraming:
 
     def apply(self, picture: Image.Image) -> np.ndarray | None:
         """C×H×W of uint8, or None for a blank page."""
-        image = np.asarray(picture.convert("L"), np.int16)
-        if not self._is_framed(image):
-            if (strokes := find_strokes(picture)) is None:
-                return None
-            image = self.background + (self.ink - self.background) * self._placed(strokes)
+        if self.is_framed(picture):
+            return np.broadcast_to(np.asarray(picture.convert("L")), self.shape)
+        traced = find_strokes(picture)
+        return self.drawn(traced.strokes) if traced else None
+
+    def drawn(self, strokes: np.ndarray) -> np.ndarray:
+        image = self.background + (self.ink - self.background) * self._placed(strokes)
         return np.broadcast_to(np.rint(image).clip(0, 255).astype(np.uint8), self.shape)
 
-    def _is_framed(self, image: np.ndarray) -> bool:
-        if image.shape != self.shape[1:]:
+    def inks(self, images: np.ndarray, side: int) -> np.ndarray:
+        """Images in this frame as N × side × side of uint8, light on black."""
+        inks = abs(images[:, 0] - np.float32(self.background)) / abs(self.ink - self.background)
+        inks = (255 * inks.clip(0, 1)).astype(np.uint8)
+        if inks.shape[1:] == (side, side):
+            return inks
+        return np.array([ImageOps.pad(Image.fromarray(ink), (side, side)) for ink in inks])
+
+    def is_framed(self, picture: Image.Image) -> bool:
+        if picture.size[::-1] != self.shape[1:]:
             return False
-        ink = abs(image - self.background)
+        ink = abs(np.asarray(picture.convert("L"), np.int16) - self.background)
         return bool(
             np.median(ink) == 0
             and ink.max() > abs(self.ink - self.background) / 2

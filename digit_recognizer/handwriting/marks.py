@@ -1,6 +1,8 @@
-"""Dark marks on light paper, and which of them make up the one written character."""
+"""Dark marks on light paper, and which of them are writing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
@@ -9,23 +11,28 @@ Box = tuple[slice, slice]
 
 _FAINTEST = 0.03  # of the paper's brightness; print showing through from behind is fainter
 _LEAST_SCORE = 0.12  # grain and the remains of rules score about half of this, faint pencil twice
-_MOST_CANDIDATES = 6
-_TOUCHING = np.ones((3, 3), bool)
+_MOST_CANDIDATES, _MOST_MARKS = 6, 1_000
+CORNERS_TOO = np.ones((3, 3), bool)
 
 
 @dataclass(frozen=True)
 class Writing:
     strokes: np.ndarray  # true where there is ink
     box: Box
+    size: int  # of one character
     score: float  # how much it looks like writing: comparable only within one picture
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Mark:
     label: int
     box: Box
     darkness: float
     depth: float  # the share of the picture that it reaches in from a border; 1 if it meets none
+
+    @property
+    def height(self) -> int:
+        return self.box[0].stop - self.box[0].start
 
     @property
     def is_cut_off(self) -> bool:
@@ -34,9 +41,13 @@ class _Mark:
 
 def stroke_width(strokes: np.ndarray) -> float:
     """Twice the area over the outline, which is exact for a long stroke of even width."""
-    padded = np.pad(strokes, 1).astype(np.float32)
-    outline = np.hypot(*np.gradient(ndimage.gaussian_filter(padded, 0.5))).sum()
-    return float(2 * padded.sum() / max(outline, 1))
+    edged = np.zeros(np.add(strokes.shape, 2), bool)
+    edged[1:-1, 1:-1] = strokes
+    pairs = [(edged[1:], edged[:-1]), (edged[:, 1:], edged[:, :-1])]
+    pairs += [(edged[1:, 1:], edged[:-1, :-1]), (edged[1:, :-1], edged[:-1, 1:])]
+    # Crofton's formula: from how often lines in four directions cross the outline.
+    outline = np.pi / 8 * np.dot([np.count_nonzero(a != b) for a, b in pairs], [1, 1, 0.707, 0.707])
+    return float(2 * np.count_nonzero(strokes) / max(outline, 1))
 
 
 def has_too_much_line(strokes: np.ndarray) -> bool:
@@ -58,25 +69,50 @@ def widened(box: Box, margin: int) -> Box:
     return rows, columns
 
 
+def highest_near(values: np.ndarray, window: int) -> np.ndarray:
+    """SciPy's maximum filter, several times faster: each pass doubles the window."""
+    values = np.pad(values, window // 2, "edge")
+    for _ in range(2):
+        covered = 1
+        while step := min(covered, (window | 1) - covered):
+            values, covered = np.maximum(values[:-step], values[step:]), covered + step
+        values = values.T
+    return values
+
+
+def closed(grey: np.ndarray, window: int) -> np.ndarray:
+    """Without whatever is dark and narrower than `window`."""
+    return -highest_near(-highest_near(grey, window), window)
+
+
+def contrast(grey: np.ndarray, window: int) -> np.ndarray:
+    return highest_near(grey, window) + highest_near(-grey, window)
+
+
 def relative_ink(grey: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     """How much darker than the paper each pixel is, and the paper without marks narrower than
     `window`. Shadows and the edge of the sheet count as paper."""
-    paper = ndimage.grey_closing(grey, window | 1, mode="nearest")
+    paper = closed(grey, window)
     # Light multiplies, so dividing evens out a shadow. Near black it would only magnify noise.
     return (paper - grey) / np.maximum(paper, 0.4), paper
 
 
-def find_writing(grey: np.ndarray, window: int, centre: tuple[float, float]) -> Writing | None:
-    """Strokes narrower than `window`. Those near `centre` (fractions of the sides) come first."""
+def find_writing(
+    grey: np.ndarray, window: int, centre: tuple[float, float], many: bool
+) -> Writing | None:
+    """Strokes narrower than `window`. Those near `centre` (fractions of the sides) come first.
+
+    They are one character's, unless `many` may be there.
+    """
     ink, paper = relative_ink(grey, window)
     low, grain = np.quantile(ink[::4, ::4], [0.16, 0.5]).tolist()
     ink -= min(grain, 0.15)
     if ink.max() < _FAINTEST:
         return None
     # Against the darkest ink nearby, not overall: the pen may fade, or a blot be darker than it.
-    nearby = ndimage.maximum_filter(ink, max(5, max(grey.shape) // 24))
+    nearby = highest_near(ink, max(5, max(grey.shape) // 24))
     is_ink = ink > np.maximum(0.42 * nearby, min(max(3 * (grain - low), _FAINTEST / 2), 0.2))
-    labels, _ = ndimage.label(is_ink, _TOUCHING)
+    labels, _ = ndimage.label(is_ink, CORNERS_TOO)
     owners, amounts = labels[is_ink] - 1, ink[is_ink]
     areas = np.bincount(owners)
     darkness = np.bincount(owners, amounts) / areas
@@ -86,20 +122,88 @@ def find_writing(grey: np.ndarray, window: int, centre: tuple[float, float]) -> 
     prominence = darkness * areas**0.5 * centrality
     marks = [
         _Mark(i + 1, boxes[i], darkness[i], _depth(boxes[i], grey.shape))
-        for i in np.argsort(-prominence)[:100].tolist()
+        for i in np.argsort(-prominence)[:_MOST_MARKS].tolist()
         if darkness[i] > _FAINTEST
     ]
+    likeness = cache(lambda mark: _likeness(mark, labels, grey, ink, paper))
     ranks = []
     for mark in marks[:_MOST_CANDIDATES]:
-        score, central = _likeness(mark, labels, grey, ink, paper), centrality[mark.label - 1]
+        score, central = likeness(mark), centrality[mark.label - 1]
         # Far from the middle, and where the sheet ends, a weak mark is most likely the table.
         doubt = (1 - central) * np.ptp(paper[widened(mark.box, max(grey.shape) // 24)])
         is_writing = score >= _LEAST_SCORE and score * central > doubt
-        ranks.append(is_writing * score * central * (0.3 if mark.is_cut_off else 1))
+        is_underline = many and extent(mark.box) > 6 * mark.height
+        ranks.append(is_writing * score * central * (0.3 if mark.is_cut_off or is_underline else 1))
     if not any(ranks):
         return None
-    strokes = _gather(marks[np.argmax(ranks)], marks, labels)
-    return Writing(strokes, box_of(strokes), max(ranks))
+    main = marks[np.argmax(ranks)]
+    strokes = _gather(main, marks[:100], labels)
+    size = extent(box_of(strokes))
+    if many and (others := _neighbours(main, marks, labels, likeness)):
+        size = int(np.median([mark.height for mark in [main, *others]]))
+        strokes |= _with_pieces([main, *others], marks, labels, size)
+    return Writing(strokes, box_of(strokes), size, max(ranks))
+
+
+def _neighbours(
+    main: _Mark, marks: list[_Mark], labels: np.ndarray, likeness: Callable[[_Mark], float]
+) -> list[_Mark]:
+    """The other characters: of the main one's ink and about its height, each near another."""
+    rows, columns = labels.shape
+    # In a picture cropped to one line, the border is no sign that a character is cut off.
+    is_strip = main.height > 0.4 * rows and columns > 1.5 * rows
+    waiting = [
+        mark
+        for mark in marks
+        if mark is not main
+        and mark.darkness > 0.4 * main.darkness
+        and 0.4 < mark.height / main.height < 3.5
+        and not _encloses(mark, main, labels)
+    ]
+    found = [main]
+
+    def is_writing(mark: _Mark, known: _Mark) -> bool:
+        if _follows(mark, known):
+            return is_strip or len(found) > 1 or not mark.is_cut_off
+        # The further off, the more it must look like the main one.
+        distance = _gap(mark.box, known.box) / main.height
+        least = max(_LEAST_SCORE, (0.25 if distance < 2 else 0.5) * likeness(main))
+        return distance < 10 and not mark.is_cut_off and likeness(mark) > least
+
+    for known in found:
+        found.extend(mark for mark in waiting if is_writing(mark, known))
+        waiting = [mark for mark in waiting if mark not in found]
+    return found[1:]
+
+
+def _follows(mark: _Mark, known: _Mark) -> bool:
+    """As the next character does. In that place, even a blot is not passed over in silence."""
+    shift = max(
+        abs(mark.box[0].start - known.box[0].start), abs(mark.box[0].stop - known.box[0].stop)
+    )
+    is_near = _gap(mark.box, known.box) < known.height and shift < 0.4 * known.height
+    return is_near and mark.darkness > 0.7 * known.darkness and extent(mark.box) < 3 * known.height
+
+
+def _with_pieces(
+    characters: list[_Mark], marks: list[_Mark], labels: np.ndarray, size: int
+) -> np.ndarray:
+    """With the smaller marks among them: bars, points and the rest of broken lines."""
+    pen = stroke_width(labels[characters[0].box] == characters[0].label)
+    pieces = [
+        mark
+        for mark in marks
+        if mark.darkness > 0.4 * characters[0].darkness
+        and pen <= extent(mark.box) < 1.5 * size
+        and any(
+            _gap(mark.box, c.box) < (0.05 if mark.is_cut_off else 0.5) * size for c in characters
+        )
+    ]
+    return np.isin(labels, [mark.label for mark in characters + pieces], kind="table")
+
+
+def _gap(one: Box, other: Box) -> int:
+    return max(max(a.start - b.stop, b.start - a.stop) for a, b in zip(one, other, strict=True))
 
 
 def _depth(box: Box, shape: tuple[int, ...]) -> float:
@@ -136,9 +240,9 @@ def _likeness(
         return _LEAST_SCORE if hole_share > 0.005 and mark.darkness > 0.3 else 0
     # It has a sharp edge all round. A shadow, or a corner of the table, has not.
     outline = own & ~ndimage.binary_erosion(own)
-    sharpness = np.quantile(ndimage.morphological_gradient(grey[near], 3)[outline], 0.25)
+    sharpness = np.quantile(contrast(grey[near], 3)[outline], 0.25)
     # And the paper is alike on both sides of it, unlike at the edge of the sheet.
-    step = np.median(ndimage.morphological_gradient(paper[near], 5)[outline])
+    step = np.median(contrast(paper[near], 5)[outline])
     return float((sharpness - step) * length**0.5)
 
 

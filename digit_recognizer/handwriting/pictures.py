@@ -1,6 +1,7 @@
 """Which pictures a user means."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -32,12 +33,17 @@ def named_pictures(given: Given | Iterable[Given]) -> list[tuple[str, Path | Ima
     return named
 
 
-def opened(source: Path | Image.Image, enough: int) -> Image.Image:
-    """As `open_picture` gives it. The caller's own image is left as it is."""
-    if isinstance(source, Path):
-        return open_picture(source, enough)
-    picture = _opaque(_eight_bit(ImageOps.exif_transpose(source)))
-    return picture.reduce(max(1, max(picture.size) // enough))
+def opened(source: Path | Image.Image, enough: int) -> tuple[Image.Image, float]:
+    """As `open_picture` gives it, and by how much that has shrunk it."""
+    if isinstance(source, Image.Image):
+        picture = _opaque(_eight_bit(ImageOps.exif_transpose(source)))
+        shrink = max(1, max(picture.size) // enough)
+        return picture.reduce(shrink), shrink
+    picture = open_picture(source, enough)
+    if max(picture.size) < enough or not source.is_file():  # a pipe can be read only once
+        return picture, 1
+    with warnings.catch_warnings(action="ignore"), Image.open(source) as whole:
+        return picture, max(whole.size) / max(picture.size)
 
 
 def _files(path: Path) -> list[Path]:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from .marks import box_of, extent, relative_ink
+from .marks import box_of, closed, contrast, extent, highest_near, relative_ink
 
 # A line may drift by one pixel in this many (9°), which allows for perspective and curled paper.
 _STEP = 6
@@ -27,8 +27,8 @@ def without_ruling(grey: np.ndarray) -> np.ndarray:
         return grey
     # Padded, so that even a narrow strip of table along the border stays dark.
     reach = min(grey.shape) // 8 + 1
-    surface = ndimage.grey_closing(np.pad(paper, reach, "edge"), 2 * reach + 1)
-    sheet_edge = ndimage.morphological_gradient(surface[reach:-reach, reach:-reach], 11) > 0.08
+    surface = closed(np.pad(paper, reach, "edge"), 2 * reach + 1)
+    sheet_edge = contrast(surface[reach:-reach, reach:-reach], 11) > 0.08
     # On the bright part only: a wooden table has a direction of its own.
     is_bright = paper >= 0.75 * np.quantile(paper[::4, ::4], 0.9)
     angle = _commonest_direction(is_bright & (thin > max(grain, 0.02)))
@@ -43,7 +43,7 @@ def without_ruling(grey: np.ndarray) -> np.ndarray:
     top, left = (np.subtract(lines.shape, grey.shape) // 2).tolist()
     lines = lines[top : top + grey.shape[0], left : left + grey.shape[1]]
     # A line's weakest stretch sets its level, so somewhat more than that is taken away.
-    return grey + np.minimum(thin, 1.3 * ndimage.maximum_filter(lines, 3)) * np.maximum(paper, 0.4)
+    return grey + np.minimum(thin, 1.3 * highest_near(lines, 3)) * np.maximum(paper, 0.4)
 
 
 def frame_of(strokes: np.ndarray) -> np.ndarray | None:
@@ -69,7 +69,9 @@ def _commonest_direction(marked: np.ndarray) -> float:
     normals = np.stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], 1)
     offsets = ((normals @ points.T + sum(marked.shape)) / 3).astype(int)
     # Differences between neighbouring offsets, so that the picture's own outline counts little.
-    sharpness = [np.square(np.diff(np.bincount(row), append=0)).sum() for row in offsets]
+    room = offsets.max() + 2
+    counts = np.bincount((offsets + room * np.arange(180)[:, None]).ravel(), minlength=180 * room)
+    sharpness = np.square(np.diff(counts.reshape(180, room))).sum(1)
     return float((45 - degrees[np.argmax(sharpness)]) % 90 - 45)
 
 

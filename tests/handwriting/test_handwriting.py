@@ -19,6 +19,7 @@ from digit_recognizer.datasets.picture_file import open_picture
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.handwriting import pictures
 from digit_recognizer.handwriting.framing import PlainFraming, StrokeFraming, framing_of
+from digit_recognizer.handwriting.numbers import Character
 from digit_recognizer.handwriting.reading import Reader, Reading, Readings
 from digit_recognizer.report.handwriting import readings_figure
 from digit_recognizer.stats.calibration import fit_temperature, with_temperature
@@ -131,7 +132,8 @@ def test_the_figure_tells_files_apart_and_shows_dim_pixels():
     files = ["a/7.png", "b/7.png", "1_tight_bold.png", "7_tight_bold.png"]
     files += [f"scan_of_the_form_{n}_from_the_first_batch.png" for n in (1, 2)]
     dim, black = np.full((1, 8, 8), 16, np.uint8), Image.new("L", (8, 8))
-    readings = tuple(Reading(file, "ok", 1, 0.95, seen=dim, thumbnail=black) for file in files)
+    one = (Character((0, 0, 8, 8), dim),)
+    readings = tuple(Reading(file, "ok", 1, 0.95, None, "1", one, black) for file in files)
     axes = readings_figure(Readings(readings, is_calibrated=True)).axes[0]
     captions = [text.get_text() for text in axes.texts]
     assert len(set(captions[::2])) == len(files)
