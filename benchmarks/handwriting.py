@@ -1,62 +1,57 @@
-"""Accuracy on drawings and rendered photos, beside that of plain invert-and-resize.
+"""How often pictures are read right: real ones in folders, and rendered ones of each condition.
 
-    python benchmarks/handwriting.py RUN DRAWINGS --digits 300
+    python benchmarks/handwriting.py RUN FOLDER... --rendered 100
 
-RUN is trained on MNIST digits, and has an answer key. DRAWINGS is a folder of 200 drawings from
-Niklas Henning's HwD-1000 (MIT licence), in which a name's first character is its digit.
+RUN is trained on MNIST digits, and has an answer key. A picture's name begins with its answer and
+a dash: 0417-a.png. If the answer is not all digits, the picture is right when it gets no label.
 """
 
 import argparse
-import json
+import re
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from handwriting_pages import CONDITIONS, Page, render
-from PIL import Image, ImageOps
+from handwriting_pages import CONDITIONS, Page, render, side_by_side
 
 from digit_recognizer.core.files import write_json
+from digit_recognizer.core.task import Task
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.handwriting.reading import Reader
 from digit_recognizer.stats.accuracy import Accuracy
 from digit_recognizer.store.workspace import open_run
 
-DIGITS_FOR_EACH_BLANK = 15
 
-
-def inverted_and_resized(file: Path) -> np.ndarray:
-    with Image.open(file) as picture:
-        return np.asarray(ImageOps.invert(picture.convert("L")).resize((28, 28)))[None]
-
-
-def score(predictor: Predictor, files: list[Path], answers: np.ndarray) -> dict:
-    start = time.process_time()
-    readings = Reader(predictor).read(files)
-    seconds = time.process_time() - start
-    ours = np.array([str(reading.label) for reading in readings])
-    plain = predictor.probabilities(np.stack([inverted_and_resized(file) for file in files]))
+def score(reader: Reader, folder: Path) -> dict:
+    right, unlabelled, sure_and_wrong, seconds = [], 0, 0, []
+    for file in sorted(folder.iterdir()):
+        start = time.process_time()
+        (reading,) = reader.read(file)
+        seconds.append(time.process_time() - start)
+        answer = file.name.split("-")[0]
+        # The cheques' answers have no thousands separators.
+        read = None if reading.label is None else re.sub("[. ]", "", reading.text or "")
+        right.append(read == (answer if answer.isdigit() else None))
+        unlabelled += read is None
+        sure_and_wrong += not right[-1] and (reading.confidence or 0) >= 0.9
     return {
-        "pictures": len(files),
-        "correct": int((ours == answers).sum()),
-        "plain_correct": int((predictor.run.task.names(plain.argmax(1)) == answers).sum()),
-        "mean_confidence": float(np.mean([reading.confidence or 0 for reading in readings])),
-        "wrong": [files[i].name for i in np.flatnonzero(ours != answers)],
-        "cpu_seconds_each": seconds / len(files),
+        "pictures": len(right),
+        "right": sum(right),
+        "without a label": unlabelled,
+        "wrong at 90% or more": sure_and_wrong,
+        "median CPU ms": round(1000 * np.median(seconds)),
     }
 
 
-def score_rendered(
-    predictor: Predictor, page: Page, digits: np.ndarray, answers: np.ndarray
-) -> dict:
-    blanks = np.zeros_like(digits[: max(1, len(digits) // DIGITS_FOR_EACH_BLANK)])
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, str(row)) for row in range(len(digits) + len(blanks))]
-        for row, digit in enumerate([*digits, *blanks]):
-            files[row].write_bytes(render(digit, page, np.random.default_rng([1, row])))
-        statuses = [reading.status for reading in Reader(predictor).read(files[len(digits) :])]
-        blank = {"blank_pages": len(blanks), "reported_blank": statuses.count("blank")}
-        return score(predictor, files[: len(digits)], answers) | blank
+def write_rendered(folder: Path, task: Task, page: Page, count: int, length: int) -> None:
+    """Numbers of `length` test digits. Those of none are empty pages."""
+    for i in range(count):
+        rows = slice(i * length, (i + 1) * length)
+        digits = task.test_images[rows, 0] if length else np.zeros((1, 28, 28), np.uint8)
+        answer = "".join(np.asarray(task.answers)[rows]) or "blank"
+        image = side_by_side(digits) if length > 1 else digits[0]
+        (folder / f"{answer}-{i}").write_bytes(render(image, page, np.random.default_rng([1, i])))
 
 
 def main() -> None:
@@ -64,35 +59,28 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("run")
-    parser.add_argument("drawings", type=Path)
-    parser.add_argument("--digits", type=int, default=300, help="test digits for each condition")
+    parser.add_argument("folders", type=Path, nargs="*")
+    parser.add_argument("--rendered", type=int, default=0, help="digits for each condition")
     parser.add_argument("--output", type=Path, default=Path("artifacts/handwriting.json"))
     args = parser.parse_args()
 
     run = open_run(args.run).require_finished()
-    predictor, task = Predictor(run), run.task
-    if task.answers is None or task.shape != (1, 28, 28):
+    if args.rendered and (run.task.answers is None or run.task.shape != (1, 28, 28)):
         parser.error(f"{run.name} needs 28×28 test digits with an answer key, as --data mnist has.")
-    digits, answers = task.test_images[: args.digits, 0], task.answers[: args.digits]
-    as_given = task.names(predictor.test_probabilities()[: args.digits].argmax(1))
-    print(f"{'the test digits themselves':30}{Accuracy.of(as_given == answers)}")
+    reader, results = Reader(Predictor(run)), {}
 
-    setup = {"run": run.name, "created": run.record["created"], "digits": len(digits)}
-    earlier = json.loads(args.output.read_bytes()) if args.output.exists() else {}
-    results = earlier["conditions"] if earlier.get("setup") == setup else {}
-    for name in ["drawings", *CONDITIONS]:
-        if name == "drawings":
-            files = sorted(args.drawings.glob("*.png"))
-            results[name] = score(predictor, files, np.array([file.name[0] for file in files]))
-        elif name not in results:
-            results[name] = score_rendered(predictor, CONDITIONS[name], digits, answers)
-        write_json(args.output, {"setup": setup, "conditions": results})
-        row = results[name]
-        line = f"{name:30}{Accuracy(row['correct'], row['pictures'])}"
-        line += f"; plain {row['plain_correct'] / row['pictures']:.1%}"
-        if "blank_pages" in row:
-            line += f"; blank {row['reported_blank']} of {row['blank_pages']}"
-        print(line, flush=True)
+    def report(name: str, folder: Path) -> None:
+        results[name] = row = score(reader, folder)
+        write_json(args.output, results)
+        print(f"{name:42}{Accuracy(row['right'], row['pictures'])} {row}", flush=True)
+
+    for folder in args.folders:
+        report(folder.name, folder)
+    for name, page in CONDITIONS.items() if args.rendered else ():
+        for length, share in ((1, 1), (4, 2), (0, 10)):
+            with tempfile.TemporaryDirectory() as folder:
+                write_rendered(Path(folder), run.task, page, args.rendered // share or 1, length)
+                report(f"{name}, {length} digits", Path(folder))
 
 
 if __name__ == "__main__":

@@ -12,9 +12,11 @@ from scipy import ndimage
 from .marks import (
     Writing,
     box_of,
+    contrast,
     extent,
     find_writing,
     has_too_much_line,
+    highest_near,
     relative_ink,
     stroke_width,
 )

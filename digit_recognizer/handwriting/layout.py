@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from .judge import OTHER, TOUCHING
-from .marks import CORNERS_TOO, highest_near, stroke_width
+from .marks import CORNERS_TOO, has_too_much_line, highest_near, stroke_width
 
 Chances = Callable[[list[np.ndarray]], np.ndarray]  # the judge's, for each of some strokes
 
@@ -38,6 +38,10 @@ class Piece:
         strokes = np.zeros((self.height, self.width), bool)
         strokes[*(self.points - (self.top, self.left)).T] = True
         return strokes
+
+    @property
+    def is_split(self) -> bool:
+        return self.whole is not None and len(self.points) < len(self.whole.points)
 
     def gap_to(self, other: Piece) -> float:
         """Between the two boxes."""
@@ -66,6 +70,10 @@ def _is_one_thing(strokes: np.ndarray, pieces: list[Piece], chances: Chances) ->
     def is_within(share: float) -> bool:
         return ndimage.label(highest_near(strokes, int(share * height)))[1] == 1
 
+    # From afar, a page of small digits may look like anything.
+    is_page = max(max(piece.height, piece.width) for piece in pieces) < 0.47 * height
+    if is_page and (has_too_much_line(strokes) or not is_within(0.08)):
+        return False
     (found,) = chances([strokes])
     is_abreast = sum(piece.height > 0.75 * height for piece in pieces) > 1
     if found[:OTHER].sum() > 0.3 and not is_abreast:
@@ -103,7 +111,8 @@ def _by_line(pieces: list[Piece]) -> list[list[Piece]]:
 def _line(pieces: list[Piece], pen: float, chances: Chances) -> list[Piece | str]:
     height = _usual_height(pieces)
     tall = [piece for piece in pieces if piece.height >= 0.55 * height]
-    pieces = [p for p in pieces if p in tall or p.width < 1.5 * height]  # without an underline
+    underlines = [p for p in pieces if p.width > 1.5 * height and p.y > max(t.y for t in tall)]
+    pieces = [piece for piece in pieces if piece in tall or piece not in underlines]
     signs = {
         p: sign for p in pieces if len(p.points) > pen**2 and (sign := _sign(p, tall, height, pen))
     }
@@ -115,7 +124,7 @@ def _line(pieces: list[Piece], pen: float, chances: Chances) -> list[Piece | str
     parts, wholes = [], [_joined(owned) for owned in owners.values()]
     for whole, found in zip(wholes, chances([whole.strokes for whole in wholes]), strict=True):
         # A w or an m would make good 1s. Among other characters, that is the smaller risk.
-        is_several = found[TOUCHING] > (0.05 if len(tall) > 1 else 0.5) * (1 - found[TOUCHING])
+        is_several = found[TOUCHING] > (0.05 if len(tall) > 1 else 2) * (1 - found[TOUCHING])
         is_several |= whole.width > (1.3 if len(tall) > 1 else 2) * whole.height
         parts += _slices(whole) if is_several and whole.height > height / 2 else [whole]
     characters = _grouped(sorted(parts, key=lambda p: p.points[:, 1].mean()), height, chances)

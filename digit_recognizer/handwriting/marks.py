@@ -52,8 +52,13 @@ def stroke_width(strokes: np.ndarray) -> float:
 
 def has_too_much_line(strokes: np.ndarray) -> bool:
     """For one character: an 8 or a W is under five times as long as it is high, unlike a grid."""
+    return line_length(strokes) > 5.5
+
+
+def line_length(strokes: np.ndarray) -> float:
+    """In lengths of the longer side."""
     box = box_of(strokes)
-    return bool(strokes.sum() / stroke_width(strokes[box]) > 5.5 * extent(box))
+    return float(strokes.sum() / stroke_width(strokes[box]) / extent(box))
 
 
 def box_of(strokes: np.ndarray) -> Box:

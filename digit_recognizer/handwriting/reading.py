@@ -22,7 +22,7 @@ from .framing import StrokeFraming, framing_of
 from .ink import find_strokes
 from .judge import ROWS, Judge, judge_of
 from .layout import Piece, lines_of
-from .numbers import Character, Lines, characters_of, judged, number_in, text_of
+from .numbers import Character, Lines, characters_of, doubt_of, judged, number_in, text_of
 from .pictures import LONGEST_SIDE, Given, named_pictures, opened
 from .sketches import SIDE
 
@@ -88,6 +88,12 @@ class Reader:
         rows = np.random.default_rng(0).permutation(len(task.labels))[:ROWS]
         return judge_of(framing.inks(task.train_images[rows], SIDE), task.labels[rows])
 
+    @cached_property
+    def _usual_certainty(self) -> float:
+        """Label smoothing lowers it, and so does too little training."""
+        _, probabilities = self._predictor.run.held_out()
+        return float(np.median(probabilities.max(1))) if len(probabilities) else 1
+
     def read(self, pictures: Given | Iterable[Given], tta: bool = False) -> Readings:
         """Labels files, folders' pictures and PIL images. An unreadable file is a result."""
         framing, sources = self._framing, named_pictures(pictures)
@@ -139,20 +145,22 @@ class Reader:
         if not (traced := find_strokes(picture, many=bool(judge))):
             return []
 
+        if judge:
+            lines = lines_of(traced.strokes, partial(_chances, judge, framing))
+        else:
+            lines = [[Piece(np.argwhere(traced.strokes))]]
+        page = [piece for line in lines for piece in line if isinstance(piece, Piece)]
+
         def character(piece: Piece) -> Character:
             corners = np.array([(piece.left, piece.top), (piece.right, piece.bottom)])
             corners = (traced.corner + traced.scale * corners).clip(0, picture.size) * shrunk
-            is_split = piece.whole and len(piece.points) < len(piece.whole.points)
-            box = tuple(np.rint(corners).astype(int).ravel().tolist())
             return Character(
-                box, framing.drawn(piece.strokes), "split" if is_split else "ok", is_redrawn=True
+                box=tuple(np.rint(corners).astype(int).ravel().tolist()),
+                seen=framing.drawn(piece.strokes),
+                status="split" if piece.is_split else "ok",
+                doubt=doubt_of(piece, page, traced.clutter),
             )
 
-        lines = (
-            lines_of(traced.strokes, partial(_chances, judge, framing))
-            if judge
-            else [[Piece(np.argwhere(traced.strokes))]]
-        )
         return [[p if isinstance(p, str) else character(p) for p in line] for line in lines]
 
     def _labelled(self, found: list[Character], images: Images, tta: bool) -> list[Character]:
@@ -169,7 +177,7 @@ class Reader:
         ]
         if self._judge and isinstance(self._framing, StrokeFraming):
             chances = self._judge.chances(self._framing.inks(np.asarray(images), SIDE))
-            return list(map(judged, found, raw, chances, strict=True))
+            return list(map(judged, found, raw / self._usual_certainty, chances, strict=True))
         return found
 
 

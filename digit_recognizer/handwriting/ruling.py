@@ -47,7 +47,7 @@ def without_ruling(grey: np.ndarray) -> np.ndarray:
 
 
 def frame_of(strokes: np.ndarray) -> np.ndarray | None:
-    """True on and beside the outline of `strokes`, if that is a thin, closed rectangle."""
+    """True on and beside the outline of `strokes`, if that is a thin rectangle or a row of them."""
     filled = ndimage.binary_fill_holes(strokes)
     depth = ndimage.distance_transform_edt(np.pad(filled, 1))[1:-1, 1:-1]
     outline = np.argwhere(depth == 1) @ [1, 1j]
@@ -57,7 +57,14 @@ def frame_of(strokes: np.ndarray) -> np.ndarray | None:
     # An oval fills 79% of the least rectangle around it.
     if filled.sum() < 0.9 * rectangle or pen > 0.1 * extent(box_of(strokes)):
         return None
-    return ndimage.binary_dilation(filled & (depth <= pen), iterations=3)
+    # A wall between two boxes of a row has another box on each of its sides.
+    holes, count = ndimage.label(filled & ~strokes)
+    is_large = np.bincount(holes.ravel()) > filled.sum() / 25
+    boxes = np.where(is_large[holes] & np.isin(holes, holes[depth <= pen + 2]), holes, 0)
+    reach = 2 * int(pen) + 3
+    lowest = -highest_near(-np.where(boxes, boxes, count), reach)
+    is_wall = strokes & (lowest < highest_near(boxes, reach))
+    return ndimage.binary_dilation(filled & (depth <= pen) | is_wall, iterations=3)
 
 
 def _commonest_direction(marked: np.ndarray) -> float:
