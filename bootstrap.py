@@ -28,7 +28,7 @@ STEPS = {
         "ruff format --check .",
         "lint-imports --no-cache",
         "mypy --platform linux",
-        "mypy --platform win32 --exclude benchmarks/loading.py",
+        "mypy --platform win32",
         "python -m pytest -q -n auto --maxprocesses 4 --dist worksteal",
     ],
 }

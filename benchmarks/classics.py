@@ -32,7 +32,7 @@ from digit_recognizer.learners.classifier import Classifier
 from digit_recognizer.learners.isolation import isolated
 from digit_recognizer.learners.loop import training
 from digit_recognizer.report.sentences import describe_collapses
-from digit_recognizer.report.wording import comparison_cells
+from digit_recognizer.report.wording import comparison_lines
 from digit_recognizer.stats.accuracy import Accuracy
 
 # Errors in the 10,000 test rows, plain and with TTA. The slowest recipes come first.
@@ -121,9 +121,9 @@ def show_claims() -> None:
     for names in CLAIMS:
         judgement = dr.compare(*(f"classic-{name}" for name in names))
         accuracies = [f"{side.score.value:.3%}" for side in judgement.sides]
-        print(" | ".join([*accuracies, *comparison_cells(judgement.comparisons[0])]))
+        print(*accuracies, *comparison_lines(judgement.comparisons[0]))
     for name in ("numpy-mlp-last", "numpy-mlp"):
-        print(name, " | ".join(comparison_cells(dr.evaluate(f"classic-{name}").comparisons[0])))
+        print(name, *comparison_lines(dr.evaluate(f"classic-{name}").comparisons[0]))
     for name in ("plateau-cnn-unstable", "plateau-cnn"):
         print(f"{name}: {describe_collapses(dr.open_run(f'classic-{name}')) or 'no collapse'}")
 

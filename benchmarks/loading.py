@@ -21,6 +21,7 @@ from digit_recognizer.datasets.loading import load
 
 
 def peak_megabytes() -> float:
+    assert sys.platform != "win32"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 

@@ -57,7 +57,7 @@ def main(run: Run, folder: Path) -> None:
     sheet.paste(next(each_picture(255 - images[:1])).resize((900, 900)), (1500, 1000))
     sheet.save(photo := folder / "photo.jpg")
     timed("a photo of 12 megapixels", lambda: model.predict(photo), 9)
-    command = [sys.executable, *DIGITS, "predict", photo, "--run", run.folder.resolve()]
+    command = [sys.executable, *DIGITS, "predict", str(photo), f"--run={run.folder.resolve()}"]
     quiet: dict = {"cwd": folder, "check": True, "capture_output": True}
     timed("digits predict of it", lambda: subprocess.run(command, **quiet), 5)
 

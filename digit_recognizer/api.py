@@ -428,7 +428,7 @@ def write_predictions(
     data: Data,
     path: str | Path | None = None,
     *,
-    tta: bool = False,
+    tta: bool | None = None,
     overwrite: bool = False,
     shape: str | Sequence[int] | None = None,
     transpose: bool = False,

@@ -87,8 +87,9 @@ def tta_choice(run: Run, asked: bool | None, judged: Evaluation | None = None) -
     if asked is not None:
         return bool(asked), "as asked"
     if run.plan.kind != "cv" or not (tta := judged.tta if judged else judge_tta(run)):
-        return False, "as one model cannot judge it"
-    return tta.verdict == "better", f"as TTA was judged {tta.verdict} on the out-of-fold rows"
+        return False, "as it takes a cross-validation to judge that"
+    effect = {"better": "helped", "worse": "hurt"}.get(tta.verdict, "did not clearly help")
+    return tta.verdict == "better", f"as that {effect} on the out-of-fold rows"
 
 
 def evaluate(run: Run, margin: float | None = None) -> Evaluation:

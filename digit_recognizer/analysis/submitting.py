@@ -71,7 +71,7 @@ class Submitter:
             if "extra" in run.plan.added.rows and run.task.test_digest != self.task.test_digest:
                 raise UserError(
                     f"{self.predictor.run.name} has extra rows, which may hold these new test "
-                    f"images. This command checks that, and keeps its members: {run.command}"
+                    f"images. This command checks that, and keeps its models: {run.command}"
                 )
 
     def probabilities(self, tta: bool) -> np.ndarray:

@@ -69,14 +69,33 @@ def _training(given: dict, *, sweep: bool = False) -> Any:
     return training
 
 
-def _assess(run: Any, **given: Any) -> dict:
+def _next(step: str) -> None:
+    print(f"Next: {step}")
+
+
+def _show_submission(submission: Any) -> dict:
+    found = show(submission)
+    _next(_upload(found["submission"]))
+    return found
+
+
+def _upload(file: str) -> str:
+    return f"upload {file} on Kaggle, or run `{command_line('digits', 'submit', file)}`."
+
+
+def _assess(run: Any, **given: Any) -> tuple[dict, str]:
+    """The result, and what to do next."""
     results = dr.assess(run, **given)
     found = show(next(results), draw=True)
-    if not given.get("review") and found["confusion"]:
-        print("The noise rate is not identified without the blind review in the report.")
     for result in results:
         found |= show(result)
-    return found
+    if "review" not in found and found["confusion"] and found["suspects"] and found["report"]:
+        print("Rows that it gets wrong may be mislabelled, or just hard. To find out, open the")
+        print("report in a browser, and review them.")
+    if "submission" in found:
+        return found, _upload(found["submission"])
+    writing = command_line("digits", "evaluate-cv", "--write-submission", "--run", found["run"])
+    return found, f"`{writing}` writes the submission, if the data has test rows."
 
 
 @digits.command("run")
@@ -123,22 +142,27 @@ def run_all(**given: Any) -> dict:
     if not training.budget and trained.against_plain:
         print(trained)
     print("\n== evaluate-cv")
-    found = _assess(trained.best, submit=has_test, data=training.task, **judging)
+    found, next_step = _assess(trained.best, submit=has_test, data=training.task, **judging)
     if training.budget:
         print("\n== budget")
         found["budget"] = show(trained)["budget"]
     elif trained.against_plain:
         found["against_plain"] = dr.as_json(trained)["comparisons"]
     if not has_test:
-        print("No test file was read, so no submission was written. `digits predict` writes one")
-        print("once there is a test.csv, or test pictures, beside the training rows.")
+        print("No test file was read, so no submission was written.")
+        next_step = "put test.csv, or test pictures, beside the training rows; `digits predict`."
+    elif training.task.source in ("demo", "mnist"):
+        next_step = "that was practice. Unpack a competition's files into data/, and `digits run`."
+    _next(next_step)
     return found
 
 
 @digits.command()
 def config() -> dict:
     """Say which device will train, and why."""
-    return show(dr.check_device())
+    found = show(dr.check_device())
+    _next("data.py (or `digits data`) checks the competition's files in data/.")
+    return found
 
 
 @digits.command()
@@ -149,7 +173,9 @@ def config() -> dict:
 def data(folds_to: str | None, **given: Any) -> dict:
     """Load and check the data, and preview the augmentation."""
     found = show(dr.preview(training := _training(given, sweep=True)), draw=True)
-    return found | (show(dr.write_folds(training, folds_to)) if folds_to else {})
+    found |= show(dr.write_folds(training, folds_to)) if folds_to else {}
+    _next("eda.py (or `digits eda`) looks for oddities in it.")
+    return found
 
 
 @digits.command()
@@ -157,7 +183,9 @@ def data(folds_to: str | None, **given: Any) -> dict:
 def eda(**given: Any) -> dict:
     """Explore the data: balance, pixel statistics, anomalies."""
     print(task := _loaded(given)["data"])
-    return show(dr.explore(task), draw=True)
+    found = show(dr.explore(task), draw=True)
+    _next("train.py (or `digits train`) trains one model, and train_cv.py an ensemble.")
+    return found
 
 
 @digits.command()
@@ -171,7 +199,7 @@ def train(all_rows: bool, estimate_only: bool, **given: Any) -> dict:
         return show(dr.estimate(training))
     found = show(dr.train(training), draw=True)
     if len(training.task.test_ids):
-        print("Next: predict.py (or `digits predict`) writes the submission.")
+        _next("predict.py (or `digits predict`) writes the submission.")
     return found
 
 
@@ -188,7 +216,7 @@ def _pictures(run: str | None, images: tuple[str, ...], given: dict) -> list[dic
                 f"--{name.replace('_', '-')} is for the submission, or a table, and has no "
                 f"effect on {images[0]}. Drop it; --json gives the labels in a form to save."
             )
-    readings = dr.read_handwriting(run, images, **given)
+    readings = dr.read_handwriting(run, images, tta=bool(given.pop("tta")), **given)
     errors = "\n".join(reading.error for reading in readings if reading.error)
     print(str(readings).removesuffix(errors).rstrip("\n"))
     dr.draw(readings)
@@ -199,7 +227,8 @@ def _pictures(run: str | None, images: tuple[str, ...], given: dict) -> list[dic
 
 @digits.command()
 @click.argument("images", nargs=-1, metavar="[IMAGE... | TABLE]")
-@click.option("--tta", is_flag=True, help="Average over slightly moved copies of each image.")
+@click.option("--write-submission", is_flag=True, expose_value=False, help="It does so anyway.")
+@flags.judged_tta
 @flags.output("submission.csv")
 @flags.trained_run
 def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | list[dict]:
@@ -218,7 +247,7 @@ def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | li
             raise
     else:
         try:
-            return show(dr.write_submission(run, own.pop("output"), **own))
+            return _show_submission(dr.write_submission(run, own.pop("output"), **own))
         except OtherDataError:
             if not given["data"]:
                 raise
@@ -243,7 +272,7 @@ def export(**given: Any) -> dict:
 @flags.estimate_only
 @flags.margin
 def train_cv(estimate_only: bool, margin: float | None, **given: Any) -> dict:
-    """Cross-validate: a member for each fold and seed. The same command resumes.
+    """Cross-validate: a model for each fold and seed. The same command resumes.
 
     Repeat a setting (--set lr=0.01 --set lr=0.02), --epochs, --recipe or --model to sweep: each
     combination is trained, and then judged against the first.
@@ -253,21 +282,26 @@ def train_cv(estimate_only: bool, margin: float | None, **given: Any) -> dict:
         return show(dr.estimate(training))
     is_judged = len(training.plans) > 1 or (training.plans[0].added.flags and not training.budget)
     found = show(dr.train(training, margin=margin), draw=bool(is_judged))
-    print("Next: evaluate_cv.py (or `digits evaluate-cv`) judges it.")
+    _next(
+        "evaluate_cv.py (or `digits evaluate-cv`) judges it; add --write-submission for the file."
+    )
     return found
 
 
 @digits.command()
-@click.option("--write-submission", is_flag=True, help="Average all members into a submission.")
+@click.option("--write-submission", is_flag=True, help="Average all models into a submission.")
 @flags.output("submission_cv.csv")
 @flags.judged_tta
-@click.option("--export", is_flag=True, help="Write OOF and test probabilities as CSV.")
+@click.option("--export", is_flag=True, help="Write out-of-fold and test probabilities as CSV.")
 @click.option("--review", metavar="FILE", help="The CSV saved by the report's blind label review.")
 @flags.margin
 @flags.trained_run
 def evaluate_cv(write_submission: bool, **given: Any) -> dict:
     """Judge a cross-validation: the score, TTA, ensembling, errors, labels."""
-    return _assess(submit=write_submission or given["output"] is not None, **_judging(given))
+    is_wanted = write_submission or given["output"] is not None
+    found, next_step = _assess(submit=is_wanted, **_judging(given))
+    _next(next_step)
+    return found
 
 
 @digits.command()
@@ -286,7 +320,12 @@ def compare(names: tuple[str, ...], **given: Any) -> dict:
 
     With no names, rank the finished runs. --data only supplies the images of submission files.
     """
-    return show(dr.compare(*names, **_judging(given)), draw=True)
+    found = show(dr.compare(*names, **_judging(given)), draw=True)
+    if not given["truth"]:
+        _next(
+            "`digits predict --run NAME` writes a run's submission; `digits blend` averages runs."
+        )
+    return found
 
 
 @digits.command()
@@ -300,7 +339,7 @@ def blend(names: tuple[str, ...], margin: float | None, **given: Any) -> dict:
     """Average runs on the same folds into a run, and judge it against each."""
     print(blended := dr.blend(*names, **given))
     found = show(dr.compare_parts(blended, margin=margin), draw=True)
-    print(f"Next: digits evaluate-cv --write-submission --run {command_line(blended.name)}")
+    _next(command_line("digits", "evaluate-cv", "--write-submission", "--run", blended.name))
     return dr.as_json(blended) | found
 
 
@@ -313,7 +352,7 @@ def blend(names: tuple[str, ...], margin: float | None, **given: Any) -> dict:
 def import_run(**given: Any) -> dict:
     """Make a run of another tool's probabilities: an id, and a column for each class."""
     found = show(dr.import_run(**_loaded(given)))
-    print("Next: `digits compare` ranks it, and `digits blend` blends it with another run.")
+    _next("`digits compare` ranks it, and `digits blend` blends it with another run.")
     return found
 
 

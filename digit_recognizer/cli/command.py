@@ -1,4 +1,4 @@
-"""What every command does alike: --json, messages and exit status."""
+"""What every command does alike: --json, --verbose, messages and exit status."""
 
 import atexit
 import contextlib
@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from ..core import VERBOSE
 from ..core.errors import UserError
 from ..kaggle import KaggleError
 
@@ -43,6 +44,8 @@ class Stage(click.Command):
         self.context_settings["help_option_names"] = ["-h", "--help"]
         help_text = "Print the result as one JSON value; all else goes to stderr."
         self.params.append(click.Option(["--json", "as_json"], is_flag=True, help=help_text))
+        help_text = "Also print the details: p-values, tests, each fold's score."
+        self.params.append(click.Option(["--verbose", "-v"], is_flag=True, help=help_text))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if sys.platform == "win32":
@@ -62,7 +65,10 @@ class Stage(click.Command):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace", line_buffering=True)
         try:
-            with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+            with (
+                VERBOSE.set(ctx.params.pop("verbose")),
+                contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext(),
+            ):
                 result = super().invoke(ctx)
         except UserError as error:
             if as_json and error.result:

@@ -64,7 +64,7 @@ hardware = together(
     option(
         "--jobs",
         type=click.IntRange(1),
-        help="Members at once, or the cores of a single model.  [default: fastest]",
+        help="Models at once, or the cores of a single model.  [default: fastest]",
     ),
 )
 training = together(
@@ -76,7 +76,7 @@ training = together(
     option("--loss", multiple=True, metavar="FILE:NAME", help="Your loss."),
     option("--augment", multiple=True, metavar="FILE:NAME", help="Your transform of one image."),
     option("--optimizer", multiple=True, metavar="FILE:NAME", help="What builds your optimiser."),
-    option("--seed", default=0, show_default=True, help="The base of all members' seeds."),
+    option("--seed", default=0, show_default=True, help="The base of all models' seeds."),
     option("--run", metavar="NAME", help="[default: named after the settings]"),
     hardware,
     option("--cluster", metavar="ADDRESS", help="Train on this Ray cluster."),
@@ -84,7 +84,7 @@ training = together(
 folds = option("--folds", default=5, show_default=True)
 cross_validation = together(
     folds,
-    option("--seeds", default=2, show_default=True, help="Members for each fold."),
+    option("--seeds", default=2, show_default=True, help="Models for each fold."),
     option("--extra", multiple=True, metavar="DATA", help="More rows, to train on only."),
     option("--relabel", metavar="FILE", help="Corrected labels to train on, as id,label."),
     option("--pseudo", metavar="RUN", help="Also train on its confident test predictions."),
@@ -101,7 +101,10 @@ trained_run = together(
     hardware,
 )
 judged_tta = option(
-    "--tta/--no-tta", default=None, help="Overrule the verdict on TTA for the submission."
+    "--tta/--no-tta",
+    default=None,
+    help="Test-time augmentation: average over slightly changed copies of each image.  "
+    "[default: only if it was judged better]",
 )
 margin = option(
     "--margin",

@@ -1,6 +1,7 @@
 """The values that every other layer shares. Nothing here needs torch."""
 
 import os
+from contextvars import ContextVar
 from functools import singledispatch
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,7 @@ CACHE = ARTIFACTS / ".cache"
 # Differences within ±0.05 percentage points (14 of Kaggle's 28,000 test rows) count as none.
 MARGIN = 0.0005
 METRICS = "accuracy, balanced-accuracy, log-loss, auc, kappa, f1, macro-f1 or map@K"
+VERBOSE = ContextVar("verbose", default=False)  # whether words go into detail
 
 
 def is_fast_gpu(device: object) -> bool:
@@ -37,6 +39,11 @@ class Result:
 
     def _repr_html_(self) -> str:
         return as_html(self) or _in_a_notebook().as_cell(self)
+
+    def details(self) -> str:
+        """In words, as with --verbose."""
+        with VERBOSE.set(True):
+            return describe(self)
 
     def to_frame(self, name: str | None = None) -> Any:
         """One of its tables as a DataFrame: docs/python.md lists them."""

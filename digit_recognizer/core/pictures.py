@@ -113,7 +113,9 @@ def squares(images: Images, side: int) -> np.ndarray:
 
     found = np.empty((len(images), side, side, 3), np.uint8)
     for row, picture in enumerate(each_picture(images)):
-        found[row] = np.asarray(picture.resize((side, side), Image.Resampling.LANCZOS))
+        # Across and then down, as in learners/resizing.py. Pillow's own order varies by version.
+        narrowed = picture.resize((side, picture.height), Image.Resampling.LANCZOS)
+        found[row] = np.asarray(narrowed.resize((side, side), Image.Resampling.LANCZOS))
     return found.transpose(0, 3, 1, 2)
 
 

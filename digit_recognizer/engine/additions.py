@@ -69,7 +69,7 @@ def _require_teacher(teacher: Predictor, task: Task, split: Split) -> None:
         problem = "it was trained on other rows. Name a run on this --data."
     elif not all(np.array_equal(own.folds, split.folds) for own in run.leaves):
         problem = (
-            "its folds are not this run's, so its members have seen the rows that would be "
+            "its folds are not this run's, so its models have seen the rows that would be "
             f"scored. Give --folds {run.plan.folds} and --group {run.group_by or 'none'}."
         )
     if problem:

@@ -82,8 +82,8 @@ def run_tasks[Key, Result](
             if cause and not isinstance(cause, ImportError):
                 raise  # a fault in the code, whose traceback is wanted
             raise UserError(
-                f"The cluster could not train a member ({str(cause or error).splitlines()[0]}). "
+                f"The cluster could not train a model ({str(cause or error).splitlines()[0]}). "
                 "Check that each node has the project installed and memory to spare. "
-                "Finished members are kept: the same command goes on."
+                "Finished models are kept: the same command goes on."
             ) from error
         yield running.pop(done), result

@@ -58,7 +58,8 @@ class Encoder:
             threads = GPU_THREADS if is_fast_gpu(device) else threads
             title = f"Reading {total:,} pictures with {Path(name).name}"
             # Threads with a core each beat torch's own, and share one copy of the weights.
-            with isolated(0, device), ThreadPoolExecutor(threads) as pool:
+            own_threads = threads if not is_saved and total <= 2 else 1  # too few to share out
+            with isolated(0, device, own_threads), ThreadPoolExecutor(threads) as pool:
                 loaded = {} if self.backbones is None else self.backbones
                 if (key := (name, recipe.size, recipe.tune)) not in loaded:
                     loaded[key] = Backbone(name, recipe.size, device).for_encoding(recipe.tune)

@@ -1,6 +1,7 @@
 """Probabilities from a finished run: for test rows, and for new images."""
 
 import contextlib
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -83,7 +84,8 @@ class Predictor:
 
     def by_member(self, images: Images, *, tta: bool = False) -> np.ndarray:
         """Members × rows × classes, for uint8 images of the run's shape or photos like its own."""
-        is_light = not tta and 0 < len(images) * len(self.shares) <= LIGHT_PASSES
+        most = LIGHT_PASSES // (10 if "torch" in sys.modules else 1)
+        is_light = not tta and 0 < len(images) * len(self.shares) <= most
         if is_light and isinstance(images, np.ndarray) and self._light:
             return np.stack([network.predict(images) for network in self._light])
         computed = self._compute(dict.fromkeys(self.shares), images, tta, is_kept=True)

@@ -105,9 +105,9 @@ class _Road:
             kept = 1
         if not (self.free or self.running):
             raise UserError(
-                f"{card} has too little free memory for even one member. Close what else uses it, "
+                f"{card} has too little free memory for even one model. Close what else uses it, "
                 "--set a smaller batch_size or size, or give --device cpu. "
-                "Finished members are kept."
+                "Finished models are kept."
             )
         note(f"{card} ran out of memory, so it goes on with {kept} at a time.")
         gc.collect()

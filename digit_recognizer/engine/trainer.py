@@ -141,7 +141,12 @@ class Trainer:
                 total = sum(len(part.plan.members) for part in place.trained)
                 done = total - sum(missing.whole is place for missing in queue)
                 if done < total or not self.is_a_step:
-                    note(f"Run {place.folder.name}: {done} of {total} members are trained.")
+                    left = (
+                        f"{total - done} of its {total} models are" if done else f"{total} models"
+                    )
+                    left = "1 model" if total == 1 else left
+                    state = "trained already" if done == total else f"{left} to train"
+                    note(f"Run {place.folder.name}: {state}.")
             if not self.is_a_step:
                 remember(Run(folders[-1]))
             diverged = set[Place]()
@@ -243,7 +248,7 @@ class Trainer:
             self.inputs(queue[0].place.plan)  # its progress comes first
         wanted = (missing for missing in queue if missing.whole not in diverged)
         where = "on the cluster" if self.cluster else f"{jobs} at a time"
-        title = f"Training {len(queue)} on {self.device}, {where}"
+        title = f"Training on {self.device}, {where}"
         recipes = {missing.recipe for missing in queue}
         costs = {own: self.learner(own).cost() if len(recipes) > 1 else 1 for own in recipes}
         work = {missing: costs[missing.recipe] * self._work([missing]) for missing in queue}
@@ -266,7 +271,7 @@ class Trainer:
                     held_out = ""
                     if len(labels):
                         right = scores.accuracy(labels, likeliest_of(labels, member.oof))
-                        held_out = f": {right.mean():.3%} held out"
+                        held_out = f", right on {right.mean():.2%} of the rows that it did not see"
                     note(f"{name} saved after {member.seconds:.0f} s{held_out}")
                 elif missing.whole not in diverged:
                     diverged.add(missing.whole)

@@ -136,7 +136,7 @@ def run_tasks[Key, Result](
                 yield running.pop(future), future.result()
     except loky.process_executor.TerminatedWorkerError as error:
         raise UserError(
-            "A worker was killed, most likely for lack of memory. Finished members are kept: "
+            "A worker was killed, most likely for lack of memory. Finished models are kept: "
             f"run the same command with --jobs {jobs // 2}."
         ) from error
     finally:

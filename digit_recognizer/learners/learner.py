@@ -105,7 +105,7 @@ class Learner:
                 if not lesson.half or is_out_of_memory(error) or "CUDA error" in str(error):
                     raise
                 cause = first_line(error).partition(". ")[0]
-                note(f"A member starts again with precision=full. In 16 bits: {cause}")
+                note(f"A model starts again with precision=full. In 16 bits: {cause}")
         in_full = replace(self, recipe=replace(self.recipe, precision="full"))
         return (yield from in_full.fit(train, watch, seed, on_batch))
 

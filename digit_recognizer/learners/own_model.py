@@ -88,7 +88,7 @@ class OwnModel:
             return cls(source, f"{source}@{now}", f"{source}@{earlier}")
         if hasattr(source, "state_dict") and not isinstance(source, type):
             raise UserError(
-                "model= got a built network, but each member needs fresh weights. "
+                "model= got a built network, but each model needs fresh weights. "
                 "Pass its class, or a function that builds one."
             )
         name = getattr(getattr(source, "func", source), "__name__", "model")
@@ -122,7 +122,7 @@ class OwnModel:
             seed(next_seed)
         if set(network.parameters()) & set(twin.parameters()):
             raise UserError(
-                f"The model {self.identity} reuses layers that exist outside it, so a member would "
+                f"The model {self.identity} reuses layers that exist outside it, so a model would "
                 "start from weights that have seen its held-out rows. Create all layers inside it."
             )
         if output != (2, classes):

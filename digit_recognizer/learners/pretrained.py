@@ -58,8 +58,11 @@ def _downloaded(name: str) -> str:
         )
     if isinstance(kept := hub.try_to_load_from_cache(known.hf_hub_id, WEIGHTS), str):
         return kept
+    # A timeout that is set to mean "never" would overflow in the client's sockets.
+    timeout = hub.constants.HF_HUB_ETAG_TIMEOUT = min(hub.constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     try:
-        size = hub.get_hf_file_metadata(hub.hf_hub_url(known.hf_hub_id, WEIGHTS)).size or 0
+        url = hub.hf_hub_url(known.hf_hub_id, WEIGHTS)
+        size = hub.get_hf_file_metadata(url, timeout=timeout).size or 0
         note(
             f"Downloading the weights of {name} from Hugging Face, once: {size / 1e6:,.0f} MB, "
             f"licence {known.license or 'as on its page'}. Check that the competition allows them."

@@ -1,5 +1,6 @@
 """Pillow's resizing in torch: for a whole batch on a GPU, and inside an exported model."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -23,13 +24,14 @@ def _decoded(pictures: Pictures) -> list[np.ndarray]:
 
 def _lanczos(lengths: Tensor, longest: int, side: int) -> Tensor:
     """For each length, the weights (side × longest) with which Pillow resizes it to `side`."""
-    scale, places = lengths[:, None, None] / side, torch.arange(longest, device=lengths.device)
-    centres = (torch.arange(side, device=lengths.device)[:, None] + 0.5) * scale
-    apart = (places + 0.5 - centres) / scale.clamp(min=1)
-    weights = (
-        apart.sinc() * (apart / 3).sinc() * (apart.abs() < 3) * (places < lengths[:, None, None])
-    )
-    return weights / weights.sum(2, keepdim=True)
+    scale = lengths[:, None, None] / side
+    places, centres = (torch.arange(n, device=lengths.device).to(scale) for n in (longest, side))
+    apart = (places + 0.5 - (centres[:, None] + 0.5) * scale) / scale.clamp(min=1)
+    is_reached = (apart.abs() < 3) & (places < lengths[:, None, None])
+    # A tensor, as an export would round a plain number to 32 bits.
+    angle = (apart * torch.tensor(math.pi, dtype=scale.dtype)).abs().clamp(min=1e-9)
+    weights = angle.sin() / angle * (angle / 3).sin() / angle * is_reached
+    return (weights / weights.sum(2, keepdim=True) * 2**22).round() / 2**22
 
 
 def squares_on(device: torch.device, images: Images, side: int) -> Tensor:
@@ -51,10 +53,11 @@ def squares_on(device: torch.device, images: Images, side: int) -> Tensor:
 def resized(pixels: Tensor, side: int, sizes: Tensor | None = None) -> Tensor:
     """N×3×side×side. `sizes` has each picture's height and width, where they are padded."""
     pixels = pixels if pixels.shape[1] == 3 else pixels[:, :1]
-    pixels = pixels.to(torch.float32, memory_format=torch.contiguous_format)
+    exact = torch.float32 if pixels.is_cuda else torch.float64  # which rounds just as Pillow does
+    pixels = pixels.to(exact, memory_format=torch.contiguous_format)
     down, across = (
-        _lanczos(pixels.new_ones(1) * longest if sizes is None else sizes[:, axis], longest, side)
-        for axis, longest in enumerate(pixels.shape[2:])
+        _lanczos(pixels.new_ones(1) * n if sizes is None else sizes[:, axis].to(exact), n, side)
+        for axis, n in enumerate(pixels.shape[2:])
     )
-    pixels = (pixels @ across.mT[:, None]).round_().clamp_(0, 255)
-    return (down[:, None] @ pixels).round_().clamp_(0, 255).expand(-1, 3, -1, -1)
+    pixels = (pixels @ across.mT[:, None] + 0.5).floor().clamp(0, 255)
+    return (down[:, None] @ pixels + 0.5).floor().clamp(0, 255).float().expand(-1, 3, -1, -1)

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..core import VERBOSE
 from ..core.errors import UserError
 from ..core.files import write_atomically
 from ..core.pictures import Images, to_show
@@ -118,6 +119,8 @@ def save_figures(figures: Mapping[str, Figure]) -> list[str]:
             paths.append(str(write_atomically(FIGURES / f"{name}.png", png(figure))))
     except UserError as error:
         note(f"No figure is drawn. {error}")
-    if paths:
+    if len(paths) > 2 and not VERBOSE.get():
+        note(f"Drew {len(paths)} figures in {FIGURES}/")
+    elif paths:
         note(f"Drew {', '.join(paths)}")
     return paths

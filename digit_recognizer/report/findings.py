@@ -13,7 +13,7 @@ from ..datasets.labels import some_of
 from ..datasets.targets import positive_class
 from ..learners.pretrained import backbones_in
 from ..stats import ALPHA
-from .wording import counted, p_value
+from .wording import counted, detail, p_value
 
 
 def _metric_and_form(task: Task) -> str:
@@ -51,7 +51,8 @@ def describe_recipe(plan: Plan) -> str:
         if recipe.name == "imported":
             return "another tool's predictions"
         if not recipe.backbone:
-            return f"{recipe.model or recipe.layers}, from scratch{size}"
+            layers = "".join(detail(f" of the layers {recipe.layers}"))
+            return f"{recipe.model or f'a network{layers}'}, from scratch{size}"
         blocks = "all of it" if recipe.tune < 0 else f"its last {counted(recipe.tune, 'block')}"
         return f"{names}{size}, " + (f"with {blocks} fine-tuned" if recipe.tune else "frozen")
 
@@ -75,9 +76,8 @@ def _task(task: Task) -> str:
 
 @describe.register
 def _preview(preview: Preview) -> str:
-    return (
-        f"{preview.task}\n{describe_recipe(preview.plan)}\nFingerprint: {preview.task.fingerprint}"
-    )
+    fingerprint = detail(f"Fingerprint, to tell data sets apart: {preview.task.fingerprint}")
+    return "\n".join([str(preview.task), describe_recipe(preview.plan), *fingerprint])
 
 
 @describe.register
@@ -103,7 +103,7 @@ def findings(audit: Audit) -> list[str]:
     advice = f": {advice}" if task.metric == "accuracy" and not task.has_tags else ""
     values = audit.histogram.nonzero()[0]
     lines = [
-        "Nulls: none; a file with an empty or non-numeric cell does not load.",
+        "Missing values: none.",
         f"Balance: from {counted(counts.min(), 'row')} (class {classes[counts.argmin()]}) to "
         f"{counts.max():,} (class {classes[counts.argmax()]}), a ratio of {ratio:.2f}{advice}.",
         f"Pixels: {values[0]} to {values[-1]}, mean {audit.mean:.1f}, deviation "
@@ -148,11 +148,14 @@ def findings(audit: Audit) -> list[str]:
         shifted = [s for s in audit.shifts if s.p < ALPHA]
         shown = shifted or [max(audit.shifts, key=lambda shift: shift.distance)]
         gaps = "; ".join(f"{s.trait}, KS distance {s.distance:.3f}, {p_value(s.p)}" for s in shown)
+        differ = ", ".join(shift.trait for shift in shifted)
         lines.append(
-            f"Shift: the test images differ ({gaps}), so the OOF score may not carry over."
+            f"Shift: the test images differ from the training images in {differ}, so they may "
+            "score lower than held-out training rows do."
             if shifted
-            else f"Shift: none seen in {traits} (largest: {gaps})."
+            else f"Shift: the test images look like the training images in {traits}."
         )
+        lines += detail(f"The largest difference: {gaps}.")
     odd = _rows(task, audit.least_typical)
-    lines.append(f"Least like their class: {odd} (odd, but seldom wrong).")
+    lines.append(f"Least like their class: {odd}. Such images are odd, but seldom mislabelled.")
     return lines

@@ -8,6 +8,7 @@ from typing import Any
 from ..analysis.audit import Audit, Preview
 from ..analysis.evaluation import Evaluation
 from ..analysis.submitting import Submission, Written
+from ..analysis.suspects import suspect_rows
 from ..datasets.forms import metric_of, written_form
 from ..engine.device import DeviceCheck
 from ..stats.accuracy import Accuracy
@@ -114,7 +115,7 @@ def _evaluation(evaluation: Evaluation) -> dict:
         "comparisons": [comparison_json(c) for c in evaluation.comparisons],
         "confusion": evaluation.confusion.tolist(),
         "consensus_errors": None if consensus is None else len(consensus),
-        "suspects": evaluation.accuracy.errors,
+        "suspects": len(suspect_rows(evaluation)),
     }
 
 

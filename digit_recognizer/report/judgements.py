@@ -8,7 +8,7 @@ from ..store.run import Run
 from .json_values import as_json, comparison_json, score_json
 from .runs import what_differs
 from .sentences import describe_collapses, describe_groups, describe_imports
-from .wording import comparison_cells, counted, table, value_in
+from .wording import comparison_lines, counted, detail, table, value_in
 
 
 def _about_the_rows(judgement: Judgement) -> list[str]:
@@ -29,7 +29,7 @@ def _about_the_rows(judgement: Judgement) -> list[str]:
             lines.append("All are scored by the data's own labels, not by those of --relabel.")
         lines += describe_groups(rows.owner)
     elif rows.owner is None:
-        lines.append("Each row counts alone. With their images as --data, copies would count once.")
+        lines.append("Copies of one image count as separate rows. Give --data to have them found.")
     return lines
 
 
@@ -41,8 +41,8 @@ def _about_the_winner(judgement: Judgement) -> list[str]:
         for value in (winner.side.score.value, winner.corrected)
     )
     return [
-        f"The best, {winner.side.name}, scores {plain}. Corrected for having been chosen from "
-        f"{len(judgement.sides)}, that is {corrected}."
+        f"The best, {winner.side.name}, scores {plain}. The best of {len(judgement.sides)} is "
+        f"partly lucky; without that luck, expect {corrected}."
     ]
 
 
@@ -53,7 +53,7 @@ def _words(judgement: Judgement) -> str:
         [
             side.name,
             str(side.score),
-            "" if side.by_seed is None else f"members {value_in(metric, side.by_seed.mean())}",
+            "" if side.by_seed is None else f"one model {value_in(metric, side.by_seed.mean())}",
             "" if side.seconds is None else duration(side.seconds),
             what_differs(side.run) if side.run else "",
         ]
@@ -62,11 +62,11 @@ def _words(judgement: Judgement) -> str:
     heading = (
         f"Test {metric.title} by {judgement.truth.file}"
         if judgement.truth
-        else f"OOF {metric.title}"
+        else f"Out-of-fold (OOF) {metric.title}"
     )
-    heading += ", and cost" * any(side.run for side in sides)
+    heading += ", and training time" * any(side.seconds is not None for side in sides)
     if judgement.is_ranking:
-        order = ", best `members` first" if judgement.by_members else ", best first"
+        order = ", best single model first" if judgement.by_members else ", best first"
         heading += f"{order} (* could be the best)"
         marks = judgement.could_be_best
         rows = [["*" * mark, *row] for mark, row in zip(marks, rows, strict=True)]
@@ -75,17 +75,20 @@ def _words(judgement: Judgement) -> str:
     tests = dict.fromkeys(comparison.test for comparison in comparisons)
     family = len(sides) * (len(sides) - 1) // 2 if judgement.is_ranking else len(comparisons)
     if comparisons:
-        adjusted = f", p Holm-adjusted over {counted(family, 'pair')}" * (family > 1)
-        lines.append(f"Is it real? ({' and '.join(tests)} test{adjusted}, 95% intervals)")
-        lines.append(table(map(comparison_cells, comparisons)))
+        lines.append("Is it real?")
+        lines += [line for comparison in comparisons for line in comparison_lines(comparison)]
+        if family > 1:
+            lines += detail(f"Each p is Holm-adjusted over {counted(family, 'pair')}.")
     if "seed-aware" in tests and judgement.by_members:
-        lines.append("Differences and counts are those of `members`, a run's average model.")
-    if any(test != "seed-aware" for test in tests):
-        caveat = "these predictions alone, not the recipes behind them"
         lines.append(
-            f"This judges {caveat}. Choose by OOF, not by an answer key."
-            if judgement.truth
-            else f"For a blend, or a run with one seed, this judges {caveat}."
+            "Gains are those of one model, on average over the seeds, not of the ensemble."
+        )
+    if judgement.truth:
+        lines.append("Choose between runs by their OOF scores: choosing by test labels flatters.")
+    elif any(test != "seed-aware" for test in tests):
+        lines.append(
+            "For a blend, or a run with one seed, this judges these very models. "
+            "Trained again, they may compare otherwise."
         )
     lines += [line for side in sides if side.run for line in describe_imports(side.run, side.name)]
     lines += _about_the_winner(judgement)

@@ -10,7 +10,7 @@ from ..core import describe
 from ..core.progress import duration
 from ..store.run import Run
 from .json_values import as_json, comparison_json, score_json
-from .wording import counted, difference, table, value_in
+from .wording import counted, difference, table, value_in, verdict_word, with_interval
 
 
 def what_differs(run: Run) -> str:
@@ -69,9 +69,20 @@ def _inventory(inventory: Inventory) -> str:
         return "There are no runs in artifacts/ yet. `digits run` makes one."
     sources = Counter(own.run.record["data"]["source"] for own in inventory.runs if own.run)
     rows = [_row(own, max(sources, key=sources.__getitem__, default="")) for own in inventory.runs]
-    header = ["run", "score", "cost", "age", "size", "leaderboard", "folds×seeds", "what differs"]
+    header = [
+        "run",
+        "score",
+        "training",
+        "age",
+        "size",
+        "leaderboard",
+        "folds×seeds",
+        "what differs",
+    ]
     header = [name if any(row[i] for row in rows) else "" for i, name in enumerate(header)]
-    total = f"{counted(len(rows), 'run')}, {_size(inventory.size)} in all: they share their images."
+    total = (
+        f"{counted(len(rows), 'run')}, {_size(inventory.size)} in all, counting shared files once."
+    )
     return f"{table([header, *rows])}\n{total} `digits compare` says which differences are real."
 
 
@@ -114,17 +125,18 @@ def _spent(spent: Spent) -> str:
             side.name,
             value_in(metric, side.score.value),
             "" if side.run is blend else f"weight {weights.get(side.name, 0):.0%}",
-            f"{found.verdict}, {difference(found)}" if found else "",
+            f"{verdict_word(found)}: {difference(found)}" if found else "",
         ]
         for side, found in zip(spent.tried, [None, *spent.comparisons], strict=True)
     ]
     lines += [f"Trained (OOF {metric.title}, and the verdict against the best before it):"]
-    low, high = (value_in(metric, end, 2) for end in spent.interval)
-    expect = f"Expect about {value_in(metric, spent.expected, 2)} on test rows like these"
+    expected = with_interval(
+        *(value_in(metric, own, 2) for own in (spent.expected, *spent.interval))
+    )
     more = "The same command with a larger --budget goes on from here."
     if spent.seconds < 0.9 * spent.budget:
         more = "It ended early: what is left to try did not fit, or would add nothing."
-    return "\n".join([*lines, table(rows), f"{expect} (95% interval {low} to {high}).", more])
+    return "\n".join([*lines, table(rows), f"On test rows like these, expect {expected}.", more])
 
 
 @as_json.register

@@ -13,22 +13,21 @@ from ..stats.accuracy import Accuracy
 from ..stats.metrics import Measured
 from ..store.run import Run
 from .findings import describe_recipe
-from .wording import comparison_cells, counted, table, title_of, value_in
+from .wording import comparison_lines, counted, detail, table, title_of, value_in, with_interval
 
 MOST_COLLAPSES = 3
 
 
 @describe.register
 def _accuracy(accuracy: Accuracy) -> str:
-    low, high = accuracy.interval
-    interval = f"[{100 * low:.3f}, {100 * high:.3f}]"
-    return f"{accuracy.value:.3%} {interval}, {accuracy.errors:,} wrong of {accuracy.rows:,}"
+    score = with_interval(*(f"{share:.3%}" for share in (accuracy.value, *accuracy.interval)))
+    return f"{score}, {accuracy.errors:,} wrong of {accuracy.rows:,}"
 
 
 @describe.register
 def _measured(score: Measured) -> str:
-    low, high = (value_in(score.metric, end).rstrip("%") for end in score.interval)
-    return f"{value_in(score.metric, score.value)} [{low}, {high}] on {counted(score.rows, 'row')}"
+    shown = with_interval(*(value_in(score.metric, own) for own in (score.value, *score.interval)))
+    return f"{shown} on {counted(score.rows, 'row')}"
 
 
 @describe.register
@@ -94,11 +93,11 @@ def describe_additions(run: Run) -> list[str]:
     rows, sources = run.plan.added.rows, dict(run.plan.added.flags)
     kinds = {
         "extra": "extra rows",
-        "pseudo": f"test rows, as {sources.get('pseudo')}'s members of that fold label them",
+        "pseudo": f"test rows, as that fold's models in {sources.get('pseudo')} label them",
         "unscored": "rows that are also test images",
     }
     lines = [
-        f"A fold also trains on {rows[kind]:,} {what}. They are never scored."
+        f"Each fold also trains on {rows[kind]:,} {what}. They are never scored."
         for kind, what in kinds.items()
         if kind in rows
     ]
@@ -109,8 +108,8 @@ def describe_additions(run: Run) -> list[str]:
         )
     if run.has_refits:
         lines.append(
-            "Its submission includes refits on all rows. No rows are left to score those, so the "
-            "score is that of its cross-validation."
+            "Its submission also uses models that trained on all rows. No rows are left to score "
+            "those, so the score is that of the other models."
         )
     return lines + describe_imports(run, "It")
 
@@ -128,10 +127,10 @@ def describe_weights(run: Run) -> list[str]:
 def describe_run(run: Run) -> str:
     plan = run.plan
     if missing := run.missing():
-        return f"Run {run.name}: unfinished, with {counted(len(missing), 'member')} to train."
+        return f"Run {run.name}: unfinished, with {counted(len(missing), 'model')} to train."
     what = f"a blend of {len(run.parts)}" if run.parts else plan.recipe.name
     what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
-    cost = "" if plan.added.is_import else f"; its members took {duration(run.seconds)} in all"
+    cost = "" if plan.added.is_import else f"; its models took {duration(run.seconds)} in all"
     head = f"Run {run.name} ({what}{cost})"
     if plan.trained[0].recipe.backbone:
         head += f"\n{describe_recipe(plan)}"
@@ -147,10 +146,13 @@ def describe_run(run: Run) -> str:
         ]
     )
     if plan.kind == "cv":
-        split = f"{plan.folds} folds × {counted(plan.seeds, 'seed')}"
+        head += (
+            f"\n{plan.folds} folds × {counted(plan.seeds, 'seed')}: each training row is scored "
+            '"out of fold" (OOF), by models that never saw it.'
+        )
         if run.metric_name != "accuracy" and run.labels.ndim == 1:
             head += f"\nThe likeliest class is right in {run.oof_accuracy}"
-        return f"{head}\nOOF {run.metric.title}, {split}: {run.oof_score}"
+        return f"{head}\nOOF {run.metric.title}: {run.oof_score}"
     (member,) = run.members.values()
     last = member.history[-1]
     if plan.kind == "all-rows":
@@ -158,19 +160,24 @@ def describe_run(run: Run) -> str:
     kept, final = validation_scores(run)
     kept_cells = [f"kept epoch {member.kept_epoch}", str(kept)]
     if plan.recipe.keep == "last":
-        scores = [[*kept_cells, "steered by these rows" * plan.recipe.needs_validation]]
+        scores = [
+            [
+                *kept_cells,
+                "a little flattering: these rows steered the training"
+                * plan.recipe.needs_validation,
+            ]
+        ]
     else:
         scores = [
-            [*kept_cells, "selected on these rows"],
+            [*kept_cells, "a little flattering: these rows chose the epoch"],
             [f"last epoch {last.number}", str(final), ""],
         ]
     planned = plan.recipe.epochs_for(len(run.folds) - kept.rows)
     if last.number < planned:
-        annealed = "annealed, and " * (plan.recipe.schedule == "onecycle")
-        head += f"\nPatience ran out: it {annealed}stopped after {last.number} of {planned} epochs."
+        head += f"\nIt no longer improved, and so stopped after {last.number} of {planned} epochs."
     if run.metric_name != "accuracy":
         head += f"\nValidation {run.metric.title}: {validation_score(run)}"
-    return f"{head}\nValidation accuracy\n{table(scores)}"
+    return f"{head}\nValidation accuracy, on rows that it did not train on:\n{table(scores)}"
 
 
 @describe.register
@@ -183,53 +190,55 @@ def _evaluation(evaluation: Evaluation) -> str:
         for n, own in breakdown.items()
         if own
     ]
-    lines = [describe_run(run), table(rows)]
-    if comparisons := evaluation.comparisons:
-        test = comparisons[0].test.removesuffix(" by groups")
-        lines.append(f"Does it help? ({test}, p Holm-adjusted over the seeds, 95% intervals)")
-        lines.append(table(map(comparison_cells, comparisons)))
+    lines = [describe_run(run), *detail(table(rows))]
+    if evaluation.tta:
+        lines.append("Does it help to average over slightly changed copies of each image (TTA)?")
+        lines += comparison_lines(evaluation.tta)
+    if evaluation.against_seeds:
+        lines.append("Does it help to average the seeds (an ensemble)?")
+        lines += [line for own in evaluation.against_seeds for line in comparison_lines(own)]
+        lines += detail("Each p is Holm-adjusted over the seeds.")
     if tags := [
         f"{n} (missed {missed:,}, wrongly given {extra:,})"
         for n, _, missed, extra in evaluation.by_tag
     ]:
         lines.append(f"The tags with the most errors: {', '.join(tags[:3])}.")
     if len(run.parts) > 1:
-        lines.append("Here a seed is an ensemble already: it has a member from each part.")
+        lines += detail("Here a seed is an ensemble already: it has a model from each part.")
     largest = evaluation.confusion.sum(1).max(initial=0) / evaluation.accuracy.rows
     if largest and evaluation.accuracy.interval[0] <= largest:
         lines.append(f"Always answering the largest class would score {largest:.3%} in accuracy.")
     if confusions := evaluation.confusions:
-        listed = ", ".join(f"{classes[i]} as {classes[j]} ({count})" for i, j, count in confusions)
-        lines.append(f"Most confused: {listed}.")
+        listed = ", ".join(
+            f"{classes[i]} as {classes[j]} ({counted(count, 'row')})"
+            for i, j, count in confusions[:3]
+        )
+        lines.append(f"Its commonest mistakes: {listed}.")
     if evaluation.consensus_errors is None:
         if not (run.is_blended_by_hand or run.plan.added.is_import):
             lines.append(
                 "With one seed there is no ensemble of seeds to judge; --seeds 2 adds the second."
             )
     else:
-        lines.append(
-            f"Consensus errors: all seeds give the same wrong answer on "
-            f"{counted(len(evaluation.consensus_errors), 'row')}. It is no noise rate."
-        )
-    doubted = counted(evaluation.accuracy.errors, "error")
-    return "\n".join(
-        [*lines, f"Suspect labels: the {doubted}, ranked by how strongly they are doubted."]
-    )
+        agreed = counted(len(evaluation.consensus_errors), "row")
+        lines += detail(f"All seeds give the same wrong answer on {agreed}.")
+    return "\n".join(lines)
 
 
 @describe.register
 def _submission(submission: Submission) -> str:
     score, members, overlap = submission.test_score, submission.members, submission.overlap
     title = title_of(score) if score else ""
-    refit = table([comparison_cells(submission.refit)]) if submission.refit else ""
+    refit = "\n".join(comparison_lines(submission.refit)) if submission.refit else ""
     if not submission.path:
-        return f"Test {title} by the answer key, all members averaged: {score}\n{refit}".rstrip()
-    source = "1 model" if members == 1 else f"all {members} members averaged"
+        return f"Test {title} by the true labels, all models averaged: {score}\n{refit}".rstrip()
+    source = "1 model" if members == 1 else f"{members} models averaged"
     lines = [
         submission.form_note,
-        f"Wrote {submission.path}: {submission.rows:,} rows from {source}, "
-        f"{'with' if submission.tta else 'without'} TTA, {submission.reason}.",
-        f"Its test {title} by the answer key: {score}" if score else "",
+        f"Wrote {submission.path}: {submission.rows:,} rows from {source}.",
+        f"It is {'with' if submission.tta else 'without'} TTA (test-time augmentation), "
+        f"{submission.reason}.",
+        f"Its {title} by the true labels: {score}" if score else "",
         refit,
     ]
     if submission.test_accuracy and title != "accuracy":
@@ -250,10 +259,10 @@ def _written(written: Written) -> str:
 @describe.register
 def _estimate(estimate: Estimate) -> str:
     if not estimate.members:
-        return "Every member is trained already."
+        return "Every model is trained already."
     return (
-        f"About {duration(estimate.seconds)} for {counted(estimate.members, 'member')}, "
-        f"{estimate.jobs} at a time on {estimate.device}. Nothing was saved."
+        f"About {duration(estimate.seconds)} for {counted(estimate.members, 'model')}, "
+        f"{estimate.jobs} at a time on {estimate.device}. Drop --estimate-only to train."
     )
 
 

@@ -4,12 +4,12 @@ from ..core import describe
 from ..using.exporting import TOLERANCE, Exported
 from ..using.model import Model
 from .json_values import as_json, comparison_json
-from .wording import counted, difference, title_of, verdict
+from .wording import comparison_lines, counted, title_of
 
 
 @describe.register
 def _model(model: Model) -> str:
-    members = counted(len(model.predictor.shares), "network")
+    members = counted(len(model.predictor.shares), "model")
     return f"Run {model.run.name}, ready to predict: {members}, {len(model.classes_)} classes."
 
 
@@ -17,16 +17,16 @@ def _model(model: Model) -> str:
 def _exported(file: Exported) -> str:
     shape = "×".join(map(str, file.shape)) if file.shape else "3×H×W, at any size"
     lines = [
-        f"Wrote {file.path} ({file.size / 1e6:.1f} MB): {counted(file.members, 'network')}, with "
+        f"Wrote {file.path} ({file.size / 1e6:.1f} MB): {counted(file.members, 'model')}, with "
         "preprocessing and calibration, without TTA.",
         f"On {file.checked_rows} images it is within {file.gap:.1g} of the run's probabilities."
         + (" The run rounded more coarsely than the file does." if file.gap > TOLERANCE else ""),
     ]
     for cost in file.costs or ():
         lines += [
-            f"What one network costs in {title_of(cost.one)}, on the {cost.rows} rows: "
-            f"{difference(cost.comparison)}, {verdict(cost.comparison)}",
-            f"  one network  {cost.one}\n  the run      {cost.whole}",
+            f"What it costs in {title_of(cost.one)}, on the {cost.rows} rows:",
+            f"  one model  {cost.one}\n  the run    {cost.whole}",
+            *comparison_lines(cost.comparison),
         ]
     if file.costs == []:
         lines.append("Its cost is not known: that takes two seeds, or test rows with labels.")

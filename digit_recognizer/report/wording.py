@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
+from ..core import VERBOSE
 from ..stats import ALPHA
 from ..stats.metrics import Measured, Metric, Scored, metric_named
 from ..stats.paired import Comparison
@@ -12,6 +13,11 @@ from ..stats.paired import Comparison
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def detail(*lines: str) -> list[str]:
+    """What only --verbose prints."""
+    return list(lines) if VERBOSE.get() else []
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:
@@ -43,7 +49,7 @@ def value_in(metric: Metric, value: float, digits: int = 3) -> str:
 
 def unit_of(metric: str) -> tuple[int, str]:
     """Differences in an accuracy are shown in percentage points, and others as they are."""
-    return (100, " pp") if metric_named(metric).is_percent else (1, "")
+    return (100, " points") if metric_named(metric).is_percent else (1, "")
 
 
 def amount(metric: str, value: float, form: str = ".2g") -> str:
@@ -51,11 +57,15 @@ def amount(metric: str, value: float, form: str = ".2g") -> str:
     return f"{scale * value:{form}}{unit}"
 
 
+def with_interval(value: str, low: str, high: str) -> str:
+    return f"{value} (95% interval {low.rstrip('%')} to {high.rstrip('%')})"
+
+
 def difference(comparison: Comparison) -> str:
     scale, unit = unit_of(comparison.metric)
     ends = (comparison.difference, *comparison.interval)
     found, low, high = (f"{scale * end:+.{3 if unit else 4}f}" for end in ends)
-    return f"{'' if unit else 'gain '}{found}{unit} [{low}, {high}]"
+    return with_interval(f"gain {found}{unit}", low, high)
 
 
 def visible(comparison: Comparison) -> str:
@@ -63,28 +73,27 @@ def visible(comparison: Comparison) -> str:
     return amount(comparison.metric, comparison.smallest_visible, form)
 
 
-def flips(comparison: Comparison) -> str:
-    return (
-        ""
-        if comparison.fixed is None
-        else f"fixed {comparison.fixed:,}, broke {comparison.broken:,}"
-    )
+def verdict_word(comparison: Comparison) -> str:
+    return comparison.verdict.replace("inconclusive", "can't tell")
 
 
 def verdict(comparison: Comparison) -> str:
     if comparison.verdict == "equivalent":
-        return f"equivalent within ±{amount(comparison.metric, comparison.margin, 'g')}"
-    if comparison.verdict == "inconclusive":
-        caveat = "unadjusted" if comparison.unadjusted_p < ALPHA else "or more"
-        return f"inconclusive: could see {visible(comparison)} {caveat}"
-    return comparison.verdict
+        margin = amount(comparison.metric, comparison.margin, "g")
+        return f"equivalent. Any difference is under {margin}, too small to matter."
+    if comparison.verdict != "inconclusive":
+        return f"{comparison.verdict}, by more than chance explains."
+    if comparison.unadjusted_p < ALPHA:
+        return "can't tell. Alone it would count, but among this many comparisons it may be luck."
+    unseen = f"can't tell. A difference under {visible(comparison)} would not show"
+    if comparison.test == "seed-aware":
+        return f"{unseen} with these rows and seeds."
+    return f"{unseen} on this many rows."
 
 
-def comparison_cells(comparison: Comparison) -> list[str]:
-    return [
-        comparison.name,
-        flips(comparison),
-        difference(comparison),
-        p_value(comparison.p),
-        verdict(comparison),
-    ]
+def comparison_lines(comparison: Comparison) -> list[str]:
+    evidence = difference(comparison)
+    if comparison.fixed is not None:
+        evidence += f"; fixed {counted(comparison.fixed, 'row')}, broke {comparison.broken:,}"
+    test = detail(f"{p_value(comparison.p)} by the {comparison.test} test")
+    return [f"  {comparison.name}: {verdict(comparison)}", f"      {'; '.join([evidence, *test])}"]

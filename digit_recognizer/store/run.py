@@ -220,7 +220,7 @@ class Run(Result):
                 "Train with a lower rate, or give --run another run."
             )
         return UserError(
-            f"{self.folder}: {len(missing)} of its members, such as {missing[0]}, are not "
+            f"{self.folder}: {len(missing)} of its models, such as {missing[0]}, are not "
             f"trained yet or are damaged. This command finishes it: {self.command}"
         )
 

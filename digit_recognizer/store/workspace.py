@@ -84,6 +84,7 @@ def open_run(run: Named | None = None, *, cross_validation: bool = False) -> Run
     problem = "The run that was trained last has been removed" if name == "" else problem
     if others := [path.parent.name for path in sorted(ARTIFACTS.glob("[!.]*/run.json"))]:
         first += f", or name one of {', '.join(others[:10])}"
+        first += f", or of {len(others) - 10} more that `digits runs` lists" if others[10:] else ""
     raise UserError(f"{problem}. Run {first}.")
 
 

@@ -153,6 +153,6 @@ def copy_run(run: Run, folder: Path) -> None:
 def require_no_orphans(folder: Path, within: str) -> None:
     if not (folder / "run.json").exists() and any(folder.glob(f"{within}/members/*.safetensors")):
         raise UserError(
-            f"{folder}: it has members but no run.json to say how they were trained. "
+            f"{folder}: it has models but no run.json to say how they were trained. "
             "Restore that file, or give another --run."
         )

@@ -58,9 +58,11 @@ def _check_target(path: Path, *, overwrite: bool) -> None:
 
 def _as_onnx(module: object, example: np.ndarray, metadata: dict, *, any_size: bool) -> bytes:
     import torch
+    from onnxscript.optimizer import fold_constants, remove_unused_nodes
 
     sizes = {0: "N", 2: "H", 3: "W"} if any_size else {0: "N"}
     options: dict = {"input_names": ["image"], "output_names": ["probabilities"], "verbose": False}
+    options["optimize"] = False  # its rewriting doubles the time, and onnxruntime does it anyway
     assert isinstance(module, torch.nn.Module)
     if sum(values.nbytes for values in module.state_dict().values()) > MOST_BYTES:
         raise UserError("Its weights are over the 2 GB that an ONNX file can hold. Add --small.")
@@ -77,6 +79,8 @@ def _as_onnx(module: object, example: np.ndarray, metadata: dict, *, any_size: b
     finally:
         logging.disable(logging.NOTSET)
     assert program
+    fold_constants(program.model)
+    remove_unused_nodes(program.model)
     for node in program.model.graph:
         node.metadata_props.clear()  # tracebacks, with the paths of this computer
     program.model.producer_name = PRODUCER

@@ -59,7 +59,7 @@ def smaller(predictor: Predictor) -> Smaller:
 
     def cost(rows: str, targets: np.ndarray, scores: list, groups: np.ndarray) -> Cost:
         whole, one = (metric.measure(targets, by_row, groups) for by_row in scores)
-        found = compare_scores(metric, scores[0], scores[1], groups, "one network vs all")
+        found = compare_scores(metric, scores[0], scores[1], groups, "one model vs the run")
         return Cost(rows, whole, one, found)
 
     costs = []

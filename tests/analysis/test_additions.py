@@ -304,7 +304,7 @@ def test_a_refit_extends_the_run_and_makes_half_of_the_submission(trained):
         Predictor(run).test_probabilities(), (refits + others) / 2, atol=1e-6
     )
     judged = digits("evaluate-cv", "--write-submission", "--no-tta", "--json")
-    assert "that of its cross-validation" in judged.stderr and judged.json["members"] == 8
+    assert "that of the other models" in judged.stderr and judged.json["members"] == 8
     key = run.task.answers.astype(int)
     gain = np.mean((refits + others).argmax(1) == key) - np.mean(others.argmax(1) == key)
     assert judged.json["refit_on_test"]["difference"] == pytest.approx(gain)

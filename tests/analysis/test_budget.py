@@ -142,7 +142,7 @@ def test_the_command_keeps_one_submission_and_tells_the_story(clock, monkeypatch
     )
     result = digits("run", "--budget", "50s", "--folds", 3, "--jobs", 1, "--run", "mine", "--json")
     assert [file.name for file in Path().glob("*.csv")] == ["submission_cv.csv"]
-    assert result.json["run"] == "mine" and "Expect about" in result.stderr
+    assert result.json["run"] == "mine" and "like these, expect" in result.stderr
     low, high = result.json["budget"]["expected_interval"]
     assert low < result.json["oof_interval"][0] < result.json["oof_interval"][1] < high
 

@@ -55,7 +55,7 @@ def test_with_one_seed_the_verdict_is_about_those_models(trained):
     train("lone", "--seeds", 1, "--seed", 5)
     judgement = dr.compare("tiny", "lone")
     assert judgement.comparisons[0].test == "exact McNemar"
-    assert "these predictions alone" in repr(judgement)
+    assert "these very models" in repr(judgement)
 
 
 def test_submissions_are_matched_by_id():
@@ -126,7 +126,7 @@ def test_a_blend_is_judged_against_each_parts_whole_ensemble(trained):
 def test_a_sweep_goes_on_past_a_run_that_diverges():
     write_competition("data")
     rates = [word for lr in (0.01, 0.02, 1e30) for word in ("--set", f"lr={lr}")]
-    said = digits("train-cv", *TINY, "--folds", 2, *rates).stdout
+    said = digits("train-cv", *TINY, "--folds", 2, *rates, "--verbose").stdout
     assert "turned NaN" in said and "lr=0.02" in said and "seed-aware" in said
     assert dr.open_run().plan.recipe.lr < 1
     assert "NaN in epoch 1" in refusal("train-cv", *TINY, *rates[-2:])

@@ -75,7 +75,7 @@ def test_eda_finds_what_was_planted():
 
 def test_train_shows_its_accuracy_as_selected_and_predict_takes_that_run(trained):
     said = digits("train", *TINY).stdout
-    assert "selected" in said and "last epoch 2" in said and "of 30" in said
+    assert "chose the epoch" in said and "last epoch 2" in said and "of 30" in said
     assert digits("predict", "--json").json["members"] == 1
     assert "tiny" in digits("evaluate-cv").stderr  # the last cross-validation, and says so
     assert "single model" in refusal("evaluate-cv", "--run", dr.open_run().name)
@@ -120,14 +120,16 @@ def test_tta_is_used_when_judged_better_and_computed_once(trained, monkeypatch):
     run = dr.open_run("tiny")
     for identity, member in run.members.items():
         run.save(identity, replace(member, oof_tta=member.oof), run.weights(identity))
-    assert "without TTA, as TTA was judged inconclusive" in repr(dr.write_submission())
+    assert "as that did not clearly help" in repr(dr.write_submission())
     assert not list(run.folder.glob("members/*.tta.*"))
 
     for identity, member in run.members.items():
         perfect = np.eye(10, dtype=np.float32)[run.labels[run.folds == identity.fold]]
         run.save(identity, replace(member, oof_tta=perfect), run.weights(identity))
     said = digits("evaluate-cv", "--write-submission").stdout
-    assert "with TTA, as TTA was judged better" in said
+    assert "with TTA (test-time augmentation), as that helped" in said
+    assert digits("predict", "--write-submission", "--json").json["tta"]
+    assert not digits("predict", "--no-tta", "--json").json["tta"]
     monkeypatch.delattr("digit_recognizer.engine.inference.Predictor._restored")
     digits("predict", "--tta")
     assert Path("submission.csv").read_bytes() == Path("submission_cv.csv").read_bytes()
@@ -212,3 +214,18 @@ def test_tables_break_between_cells_on_a_narrow_terminal(monkeypatch):
         "  TTA        +0.010 pp [-0.023, +0.043]",
         "      p = 0.66",
     ]
+
+
+def test_each_stage_ends_with_the_next_step_and_keeps_details_for_verbose(trained):
+    plain, verbose = (digits("evaluate-cv", *flag).stdout for flag in ([], ["--verbose"]))
+    assert plain.splitlines()[-1].startswith("Next: `digits evaluate-cv --write-submission")
+    for words in ("McNemar", "by fold", "p = "):
+        assert words in verbose and words in dr.evaluate().details() and words not in plain
+    for stage in ("config", "predict"):
+        assert digits(stage).stdout.splitlines()[-1].startswith("Next: ")
+
+
+def test_a_list_of_runs_that_is_cut_says_so():
+    for number in range(13):
+        write_csv(f"artifacts/run{number}/run.json", [], [])
+    assert "or of 3 more that `digits runs` lists" in refusal("predict", "--run", "gone")

@@ -103,6 +103,6 @@ def test_a_runs_own_command_resumes_it(recipe, adapt):
     task_of(blotches())
     digits("train-cv", "--recipe", recipe, "--set", f"adapt={adapt}", "--run", "tiny", *SMALL)
     said = digits(*shlex.split(dr.open_run("tiny").command)[1:]).stderr
-    assert "saved after" not in said and "members are trained" in said
+    assert "saved after" not in said and "trained already" in said
     if adapt == "false":
         assert "adapt=false" in refusal("train-cv", "--recipe", recipe, "--run", "tiny", *SMALL)

@@ -306,10 +306,10 @@ def test_copies_are_grouped_and_those_in_the_test_are_counted():
 
 def test_darker_test_pictures_are_pointed_out():
     write_album(45, 30)
-    assert "Shift: none seen" in digits("eda").stdout
+    assert "look like the training images" in digits("eda").stdout
     for file in Path("data/test").iterdir():
         put(file, Image.open(file).point(lambda value: value // 2))
-    assert "test images differ (brightness" in digits("eda").stdout
+    assert "from the training images in brightness" in digits("eda").stdout
 
 
 @pytest.mark.parametrize(

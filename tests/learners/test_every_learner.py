@@ -106,7 +106,7 @@ def test_only_missing_and_damaged_members_are_trained_again(learner, device):
     altered.write_bytes(altered.read_bytes()[:-4] + b"1234")
     (run.folder / "weights" / fourth.name).write_bytes(b"")
     message = refusal("predict")
-    assert "3 of its members" in message
+    assert "3 of its models" in message
 
     digits(*shlex.split(message.partition("finishes it: digits ")[2]), "--device", device)
     np.testing.assert_equal(numbers("tiny"), expected)

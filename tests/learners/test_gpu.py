@@ -182,14 +182,14 @@ def test_a_stack_of_matrices_is_orthogonalised_as_each_is_alone(device, shapes):
 
 def test_pictures_are_resized_on_a_card_as_pillow_does(device):
     write_album()
-    for row, size in enumerate([(400, 90), (33, 200), (64, 64), (1, 5)]):
+    for row, size in enumerate([(400, 90), (33, 200), (240, 320), (64, 64), (1, 5)]):
         put(f"data/train/{row:03}.jpg", photo(row, size=size))
     colour = np.random.default_rng(0).integers(256, size=(3, 3, 20, 32), dtype=np.uint8)
     for images in (dr.load("data").train_source, rows(0, 5)[0], colour):
         gaps = np.abs(
             squares_on(torch.device(device), images, 64).cpu().numpy() - squares(images, 64)
         )
-        assert gaps.max() <= 2 and gaps.mean() < 0.02
+        assert gaps.max() <= (0 if device == "cpu" else 2) and gaps.mean((1, 2, 3)).max() < 0.02
 
 
 @pytest.mark.parametrize(

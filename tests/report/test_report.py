@@ -1,6 +1,7 @@
 """report.html, as text and in a browser."""
 
 import csv
+import html
 import json
 import re
 import shutil
@@ -41,7 +42,10 @@ def test_evaluate_cv_writes_the_report_without_torch(trained):
     order = "verdicts intervals curves confusion calibration errors labels reproduce review"
     assert re.findall(r'<section id="(\w+)"', text) == order.split()
     assert f"{run.oof_accuracy.value:.2%}" in text and "on the answer key" in text
-    assert run.command in text and "--run tiny --no-tta --margin 0.2 --write-submission<" in text
+    assert (
+        run.command in html.unescape(text)
+        and "--run tiny --no-tta --margin 0.2 --write-submission<" in text
+    )
     assert "upload is <code>submission_cv.csv<" in text and ">without test-time" in text
     assert run.record["versions"]["torch"] in text
     suspects = (run.folder / "suspects.csv").read_text().splitlines()
@@ -246,7 +250,7 @@ def test_users_text_stays_text_and_fits_a_phone(opened):
     page.set_viewport_size({"width": 360, "height": 740})
     click(page, "#labels summary")
     assert page.inner_text("h1") == "<script>" and classes[0] in page.inner_text("#labels")
-    assert "--run '<script>'" in page.inner_text("#reproduce")
+    assert '--run "<script>"' in page.inner_text("#reproduce")
     assert page.evaluate("[...document.querySelectorAll('main img')].every(i => i.naturalWidth)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     click(page, ".open-review")

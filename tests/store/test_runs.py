@@ -64,7 +64,7 @@ def test_another_folds_or_runs_member_is_not_taken_for_its_own(trained):
     digits(*TRAIN, "--set", "lr=0.02", "--seeds", 1, "--run", "other")
     shutil.copy("artifacts/other/members/fold2-seed0.safetensors", MEMBERS)
     shutil.copy(MEMBERS / "fold0-seed0.safetensors", MEMBERS / "fold1-seed0.safetensors")
-    assert "2 of its members" in refusal("evaluate-cv", "--run", "tiny")
+    assert "2 of its models" in refusal("evaluate-cv", "--run", "tiny")
     digits(*TRAIN)
     np.testing.assert_equal(numbers("tiny"), expected)
 
@@ -122,7 +122,7 @@ def test_members_are_never_scored_on_another_split(trained, monkeypatch):
         np.testing.assert_array_equal(dr.open_run("tiny").folds, run.folds)
         digits(*TRAIN, "--run", "other")
     shutil.copy("artifacts/other/members/fold0-seed0.safetensors", MEMBERS)
-    assert "1 of its members" in refusal("evaluate-cv", "--run", "tiny")
+    assert "1 of its models" in refusal("evaluate-cv", "--run", "tiny")
     shutil.rmtree("artifacts/other")
     digits(*TRAIN)
     np.savez(MEMBERS.parent / "folds.npz", **vars(replace(run.split, folds=shuffled)))
