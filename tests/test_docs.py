@@ -35,9 +35,9 @@ def test_python_examples(shrunken, capsys, source):
     assert re.search(r"\d", capsys.readouterr().out)
 
 
-def test_comparison_examples(shrunken):
-    lines = "".join(blocks(ROOT / "docs/compare.md", "sh")).splitlines()
-    for line in lines:
+def test_the_tutorial(shrunken):
+    # Its first block is `digits run`, with which the second day begins too.
+    for line in "".join(blocks(ROOT / "docs/tutorial.md", "sh")[1:]).splitlines():
         digits(*shlex.split(line)[1:])
     assert len(pd.read_csv("submission_cv.csv")) == 60
 
@@ -60,7 +60,7 @@ def test_the_second_day(shrunken):
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for target, anchor in re.findall(
             r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
         ):
@@ -79,7 +79,7 @@ def test_the_notebook_finds_the_project_by_a_file_that_it_has():
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/recipes.md").read_text("utf-8")
+    page = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [f.name for f in fields(Recipe) if f"`{f.name}`" not in page] == ["model", "name"]
 
 

@@ -46,7 +46,7 @@ class Result:
             return describe(self)
 
     def to_frame(self, name: str | None = None) -> Any:
-        """One of its tables as a DataFrame: docs/python.md lists them."""
+        """One of its tables as a DataFrame: docs/reference.md lists them."""
         return _in_a_notebook().frame_of(self, name)
 
     def plot(self) -> Any:

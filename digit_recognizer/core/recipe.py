@@ -101,7 +101,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Recipe(Augmentation, Optimiser, Schedule, Backbone, Network):
-    """docs/recipes.md explains each setting.
+    """docs/reference.md explains each setting.
 
     A default never changes, and a new setting's default is the behaviour without it: that is how
     stored runs keep their meaning and their names.

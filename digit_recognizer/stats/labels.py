@@ -1,4 +1,4 @@
-"""Which labels to doubt, and how many are wrong. docs/labels.md gives the reasons."""
+"""Which labels to doubt, and how many are wrong. docs/method.md gives the reasons."""
 
 from bisect import bisect_left
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""Run folders. docs/run-folder.md describes their format."""
+"""Run folders. docs/architecture.md describes their format."""
