@@ -80,7 +80,8 @@ def test_the_notebook_finds_the_project_by_a_file_that_it_has():
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/reference.md").read_text("utf-8")
-    assert [f.name for f in fields(Recipe) if f"`{f.name}`" not in page] == ["model", "name"]
+    section = page.partition("\n## Settings")[2].partition("\n## ")[0]
+    assert [f.name for f in fields(Recipe) if f"`{f.name}`" not in section] == ["model", "name"]
 
 
 def test_the_notebook_goes_from_a_read_only_input_to_a_submission():
