@@ -4,6 +4,7 @@ Wherever a run is wanted, its name or folder will do as well. What is slow to im
 by the functions that need it.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,6 +38,7 @@ from .datasets import loading
 from .datasets.extra import without_test_rows
 from .datasets.grouping import require_honest_test
 from .datasets.id_tables import corrected_labels
+from .datasets.in_memory import as_file
 from .engine.additions import Additions
 from .engine.device import DeviceCheck, check
 from .engine.estimating import Estimate, Timer
@@ -60,6 +62,7 @@ if TYPE_CHECKING:  # quoted below, as `checked` and help() evaluate the annotati
 
 Data = Task | str | Path
 Models = ModelSource | Sequence[ModelSource] | None
+Table = object  # a file or a DataFrame, which `as_file` checks: naming it would import pandas
 Settings = Sequence[tuple[str, object]]
 
 
@@ -142,12 +145,13 @@ def prepare(
     jobs: int | None = None,
     cluster: str | None = None,
     extra: Data | Sequence[Data] = (),
-    relabel: str | Path | None = None,
+    relabel: Table = None,
     pseudo: Named | None = None,
     refit: bool = False,
     budget: Budget | str | float | None = None,
 ) -> Trainer:
     """A training, for `train`, `estimate` or `preview`. Whatever is repeated is swept."""
+    relabel = None if relabel is None else as_file(relabel)
     budget = None if budget is None else Budget.of(budget)
     with waking("cpu" if cluster else device):
         task = as_read = _task(data)
@@ -159,7 +163,7 @@ def prepare(
     recipes = recipes or ["quick" if task.source == "demo" and not budget else "standard"]
     settings, code = plain_settings(settings)
     if relabel:
-        task = replace(task, corrected=corrected_labels(Path(relabel), task))
+        task = replace(task, corrected=corrected_labels(relabel, task))
     task, unscored = (task, None) if kind == "all-rows" else without_test_rows(task)
     images = "photo" if task.train_pictures else "small" if task.is_photographic else ""
     looks = images, max(task.shape[1:]), task.is_drawn
@@ -220,7 +224,7 @@ def cross_validate(
     jobs: int | None = None,
     cluster: str | None = None,
     extra: Data | Sequence[Data] = (),
-    relabel: str | Path | None = None,
+    relabel: Table = None,
     pseudo: Named | None = None,
     refit: bool = False,
     budget: str | float | None = None,
@@ -238,15 +242,16 @@ def cross_validate(
 
 @checked
 def import_run(
-    oof: str | Path,
-    test: str | Path | None = None,
+    oof: Table,
+    test: Table = None,
     *,
     run: str,
     data: Data = "data",
     folds: int | None = None,
 ) -> Run:
     """Another tool's probabilities for the training rows, out of fold, and for the test rows."""
-    return importing.import_run(_task(data), Path(oof), Path(test) if test else None, run, folds)
+    test_file = None if test is None else as_file(test)
+    return importing.import_run(_task(data), as_file(oof), test_file, run, folds)
 
 
 @checked
@@ -444,7 +449,7 @@ def write_predictions(
     loaded = _predictor(open_run(run).judged_by(metric), model, device, jobs)
     if not (task := with_new_rows(loaded.run.task, data, _reading(shape, transpose, label_column))):
         return None
-    name = Path(data.source if isinstance(data, Task) else data).resolve().name.partition(".")[0]
+    name = re.sub(r"(\.[a-z][a-z2]{1,2})+$|[()]", "", Path(task.source).name, flags=re.IGNORECASE)
     choice, default = tta_choice(loaded.run, tta), f"{name}-predictions.csv"
     submitter = Submitter(loaded, task, is_an_entry=False)
     return submitter.write(*choice, path, default, overwrite=overwrite)
@@ -466,7 +471,9 @@ def export(
     from .using import exporting
 
     loaded = _predictor(open_run(run), model, device, jobs)
-    return exporting.export(loaded, Path(path), small=bool(small), overwrite=bool(overwrite))
+    return exporting.export(
+        loaded, Path(path).expanduser(), small=bool(small), overwrite=bool(overwrite)
+    )
 
 
 @checked

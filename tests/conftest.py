@@ -21,6 +21,12 @@ def fast_gpu(monkeypatch):
     monkeypatch.setenv("DIGITS_FAST_GPU", "1")
 
 
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Figures are built, but not rendered: that would be a tenth of the suite's time."""
+    monkeypatch.setattr("digit_recognizer.report.drawing.png", lambda _: b"")
+
+
 @pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     look_up = socket.getaddrinfo

@@ -15,6 +15,8 @@ from support import ROOT, TINY_SETTINGS, digits, real_digits, write_competition,
 from digit_recognizer.core.named_recipes import RECIPES
 from digit_recognizer.core.recipe import Recipe
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -64,6 +64,11 @@ def _with_its_test(run: Run, now: Task) -> Task:
         )
     if len(now.test_ids) and now.test_digest != own.test_digest:
         note(f"Taking the test rows now in {now.source}, which {run.name} was not trained with.")
+    elif not len(now.test_ids) and now.images_digest != own.images_digest:
+        note(
+            f"{now.source} has no test rows, so those of {run.name} are taken. To label the rows "
+            "of a table itself, name it without --data."
+        )
     if now.has_tags and now.classes != own.classes:  # its answers have other columns
         now = replace(now, answers=None)
     return (

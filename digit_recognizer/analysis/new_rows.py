@@ -28,6 +28,8 @@ def _table(own: Task, file: Path, reading: dict) -> ImageRows:
     else:
         expected = Expected(shape, reading.get("label_column"), classes=frozenset(own.classes))
         rows = read_table(file, expected)[0]
+        if expected.label_column and rows.labels is None:
+            note(f"{file}: no labels are read from {expected.label_column}, so nothing is scored.")
     return transposed(rows) if reading.get("transpose") else rows
 
 
@@ -54,7 +56,9 @@ def _read(own: Task, data: Task | str | Path, reading: dict) -> ImageRows | None
         if not path.is_dir():
             raise
         tables = [file for file in path.iterdir() if name_of(file).endswith(".csv")]
-        return _table(own, tables[0], reading) if len(tables) == 1 else None
+        if tables[1:]:
+            raise UserError(f"{path}: it holds several tables. Name the one to label.") from None
+        return _table(own, tables[0], reading) if tables else None
     if not isinstance(files, Album) and files.train == path and not files.train_labels:
         return _table(own, path, reading)
     try:
@@ -81,6 +85,7 @@ def with_new_rows(own: Task, data: Task | str | Path, reading: dict) -> Task | N
     if rows.labels is not None:
         key = Answers(source, ("id", *rows.label_names), ids, rows.labels)
         answers = key_of(key, own.classes, own.has_tags)
+    place = source if isinstance(data, Task) else str(Path(data).expanduser().resolve())
     pictures = given if own.train_pictures else None
     test: dict = {"test_images": images, "test_pictures": pictures, "test_groups": None}
-    return replace(own, **test, test_ids=ids, answers=answers, form_note="")
+    return replace(own, **test, test_ids=ids, answers=answers, form_note="", source=place)

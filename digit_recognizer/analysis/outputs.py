@@ -50,8 +50,8 @@ def _is_ours(content: bytes, task: Task, run: Run | None) -> bool:
 def _is_input(path: Path, task: Task) -> bool:
     try:
         files = find_data(Path(task.source)).inputs
-    except UserError:  # practice data, or files that have gone
-        return False
+    except UserError:  # practice data, files that have gone, or a folder with only new rows
+        files = list(Path(task.source).glob("*.csv")) if Path(task.source).is_absolute() else []
     # A file inside a zip has the zip's path before its own.
     target = path.resolve()
     return any(Path(str(file)).resolve().is_relative_to(target) for file in files)

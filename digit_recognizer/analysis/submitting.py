@@ -78,7 +78,9 @@ class Submitter:
         if tta not in self._predicted:
             if self.is_an_entry:
                 self._require_extra_rows_checked()
-            self._predicted[tta] = self.predictor.test_probabilities(self.task, tta=tta)
+                self._predicted[tta] = self.predictor.test_probabilities(self.task, tta=tta)
+            else:  # nothing of them is kept in the run
+                self._predicted[tta] = self.predictor.probabilities(self.task.test_source, tta=tta)
         return self._predicted[tta]
 
     def _decided(self, tta: bool, given: np.ndarray) -> np.ndarray:
@@ -119,7 +121,7 @@ class Submitter:
         found: dict = {"test_score": run.metric.measure(targets, by_row, groups)}
         if key.ndim == 1:
             found["test_accuracy"] = Accuracy.of(self.task.names(given.argmax(1)) == key, groups)
-        if run.has_refits:
+        if run.has_refits and self.is_an_entry:
             of_fold = partial(self.predictor.test_probabilities, self.task, tta=tta)
             without = np.mean([of_fold(fold=fold) for fold in range(run.plan.folds)], 0)
             scores = self.by_row(tta, without)[1], by_row
@@ -133,8 +135,9 @@ class Submitter:
     @property
     def scored_groups(self) -> np.ndarray | None:
         """Of the test rows, if they have an answer key and were not trained on."""
-        is_scored = self.task.answers is not None and not self._overlap.trains_on_test
-        return self._overlap.groups if is_scored else None
+        if self.task.answers is None or (overlap := self._overlap).trains_on_test:
+            return None
+        return overlap.groups if self.is_an_entry or 2 * overlap.near < overlap.rows else None
 
     def score(self, tta: bool, reason: str, path: Path | None = None) -> Submission:
         """With its scores, where there is an answer key and the test rows are unseen."""
@@ -156,15 +159,19 @@ class Submitter:
         run, answers = self.predictor.run, self.answers(tta)
         check_submission(answers, self.task, run.metric)
         content = answers.content
-        path = choose_output(
-            asked, default, self.task, overwrite=overwrite, run=run, content=content
-        )
+        task = self.task
+        if not self.is_an_entry:  # it may replace only earlier answers for these very images
+            task = replace(task, train_images=task.test_images, train_pictures=task.test_pictures)
+            if asked:  # and none of the run's own data files
+                choose_output(asked, default, run.task, overwrite=True)
+        path = choose_output(asked, default, task, overwrite=overwrite, run=run, content=content)
         write_atomically(path, content)
         try:
-            record_written(content, self.task)
-            copy = write_atomically(kept_copy(run, content), content)
-            if not copy.with_suffix(".json").exists():
-                write_json(copy.with_suffix(".json"), {"members": len(run.averaged()), "tta": tta})
+            record_written(content, task)
+            if self.is_an_entry:
+                notes = write_atomically(kept_copy(run, content), content).with_suffix(".json")
+                if not notes.exists():
+                    write_json(notes, {"members": len(run.averaged()), "tta": tta})
         except UserError as error:
             note(f"No copy is kept in the run. {error}")
         return self.score(tta, reason, path)

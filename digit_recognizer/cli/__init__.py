@@ -227,7 +227,12 @@ def _pictures(run: str | None, images: tuple[str, ...], given: dict) -> list[dic
 
 @digits.command()
 @click.argument("images", nargs=-1, metavar="[IMAGE... | TABLE]")
-@click.option("--write-submission", is_flag=True, expose_value=False, help="It does so anyway.")
+@click.option(
+    "--write-submission",
+    is_flag=True,
+    expose_value=False,
+    help="The default, unless given pictures or a table.",
+)
 @flags.judged_tta
 @flags.output("submission.csv")
 @flags.trained_run

@@ -35,7 +35,7 @@ def _data(
     )
 
 
-def _pairs(context: click.Context, _: click.Parameter, texts: list[str]) -> list[tuple[str, str]]:
+def _pairs(_context: click.Context, _: click.Parameter, texts: list[str]) -> list[tuple[str, str]]:
     for text in texts:
         if "=" not in text:
             raise click.BadParameter(f"{text}: write KEY=VALUE, such as --set lr=0.01.")
@@ -96,7 +96,7 @@ run_name = option("--run", metavar="NAME", help="A name or folder.  [default: th
 run_model = option("--model", multiple=True, metavar="FILE:NAME", help="The run's own network.")
 trained_run = together(
     run_name,
-    _data("Where the run's data is now. Seldom needed: a run remembers it."),
+    _data("Where the run's data is, if it has moved; for predict, also other data."),
     run_model,
     hardware,
 )
@@ -110,8 +110,8 @@ margin = option(
     "--margin",
     type=click.FloatRange(0, 100, min_open=True),
     callback=lambda _context, _option, points: points and points / 100,
-    help="In percentage points, or hundredths of the metric. A difference that is not significant "
-    "is `equivalent` if its 90% interval lies within this. It changes no `better` or `worse`.  "
+    help="A difference too small to matter, in percentage points or hundredths of the metric. "
+    "Within it, runs are `equivalent`. It changes no `better` or `worse`.  "
     "[default: 0.05 for accuracy; 0.5 or 1 for other metrics]",
 )
 

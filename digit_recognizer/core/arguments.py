@@ -55,7 +55,7 @@ def checked[Function: Callable[..., Any]](function: Function) -> Function:
                     raise UserError(f"{name}(): {key} cannot be {shown}. It takes {options}.")
         if given.get("margin") is not None and not 0 < given["margin"] <= 1:
             raise UserError(
-                f"margin={given['margin']}: give a fraction above 0, such as 0.0005 for 0.05 pp."
+                f"margin={given['margin']}: give a fraction above 0, such as 0.0005 for 0.05%."
             )
         if given.get("jobs") is not None and given["jobs"] < 1:
             raise UserError(f"jobs={given['jobs']}: give at least 1.")

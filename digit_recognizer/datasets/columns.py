@@ -53,7 +53,7 @@ def read_columns(table: TextTable) -> Columns:
     names = first if has_header else [str(position) for position in range(table.width)]
     if restored != first and is_named(ROW_NUMBER_NAMES, first[0]):
         names[0] = first[0]
-    numbered, grid = _numbered(names)
+    numbered, grid = pixel_columns(names)
     if len(numbered) < 4:
         raise _no_pixels(table)
     return Columns(has_header, restored, names, numbered, grid, below if has_header else table.head)
@@ -98,7 +98,7 @@ def _is_header(first: list[str], restored: list[str], below: list[list[str]]) ->
     )
 
 
-def _numbered(names: list[str]) -> tuple[list[int], tuple[int, ...]]:
+def pixel_columns(names: list[str]) -> tuple[list[int], tuple[int, ...]]:
     """Pixel columns share a pattern, as pixel#, #x# or # do; or one each, as r#, g# and b#."""
     patterns = ["#" if is_number(name) else re.sub(r"\d+", "#", name.casefold()) for name in names]
     counts = Counter(pattern for pattern in patterns if "#" in pattern)

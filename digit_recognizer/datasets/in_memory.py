@@ -1,58 +1,79 @@
 """Images and labels that are in memory already: arrays, tensors and DataFrames."""
 
-import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..core import CACHE
 from ..core.errors import UserError
+from ..core.files import write_atomically
+from ..core.task import digest
 from .arrays import label_text, pixels_of
-from .columns import GROUP_NAMES, ID_NAMES, LABEL_NAMES, ROW_NUMBER_NAMES, is_named
-from .labels import check_labels, in_order, one_spelling
+from .columns import ID_NAMES, LABEL_NAMES, is_named, pixel_columns
+from .labels import check_labels, one_spelling
 from .layout import Expected
 from .limits import check_total_size
 from .tables import ImageRows
 
-_NO_PIXELS = LABEL_NAMES, ID_NAMES, GROUP_NAMES, ROW_NUMBER_NAMES
-
 
 def as_array(name: str, values: Any) -> np.ndarray:
+    if isinstance(values, str | Path):
+        raise UserError(f"{name}: give the values themselves, not the name {values}.")
+    if hasattr(values, "detach"):
+        values = (values.float() if values.is_floating_point() else values).detach().cpu()
     try:
-        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
-    except (ValueError, TypeError, RuntimeError) as error:
+        array = np.asarray(values)
+    except (ValueError, TypeError) as error:
         raise UserError(f"{name}: not one array ({error}). Give rows of one size.") from error
     if not array.ndim or not array.size:
         raise UserError(f"{name}: it has no rows. Give an array, a tensor or a DataFrame.")
     return array
 
 
+def _text(cells: Any) -> np.ndarray:
+    return one_spelling("" if cell is None else str(cell) for cell in cells)
+
+
 def columns_of(
     name: str, data: Any, expected: Expected
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The pixel values and, of a DataFrame, its other columns as text."""
+    """The pixel values and, of a DataFrame, its other columns and its index as text."""
+    if hasattr(data, "to_frame"):  # one row of a DataFrame
+        data = data.to_frame().T.infer_objects()
     if not hasattr(data, "columns"):
         return as_array(name, data), {}
-    frame = (data.reset_index() if data.index.name else data).rename(columns=str)
-    given = expected.label_column, expected.label_name, expected.group
-    pixels = [
-        column
-        for column in frame.select_dtypes(["number", "bool"])
-        if column not in given and not any(is_named(kind, column) for kind in _NO_PIXELS)
-    ]
-    if len(numbered := [column for column in pixels if re.search(r"\d", column)]) >= 4:
-        is_one_series = len({re.sub(r"\d+", "", column) for column in numbered}) == 1
-        pixels = list(in_order(numbered)) if is_one_series else numbered
+    frame, given = data.rename(columns=str), (expected.label_column, expected.group)
+    names = [column for column in frame.select_dtypes(["number", "bool"]) if column not in given]
+    pixels = [names[place] for place in pixel_columns(names)[0]]
     if len(pixels) < 4 or not frame.columns.is_unique:
         raise UserError(f"{name}: a DataFrame needs a named column of numbers for each pixel.")
-    others = frame.drop(columns=pixels).items()
-    values = as_array(name, frame[pixels].infer_objects())
-    return values, {column: one_spelling(map(str, cells)) for column, cells in others}
+    index, others = frame.index, dict(frame.drop(columns=pixels).items())
+    others = {str(n): index.get_level_values(n) for n in index.names if n is not None} | others
+    # Kaggle counts test rows from 1, and pandas from 0.
+    is_telling = expected.is_training or index.tolist() != list(range(len(index)))
+    has_ids = any(is_named(ID_NAMES, column) for column in others)
+    if is_telling and not has_ids and index.is_unique and index.nlevels == 1:
+        others["id"] = index
+    if (values := as_array(name, frame[pixels])).dtype == object:  # pandas' nullable numbers
+        values = frame[pixels].to_numpy(np.float32, na_value=np.nan)
+    return values, {column: _text(cells) for column, cells in others.items()}
 
 
 def _beside(name: str, values: Any, rows: int) -> np.ndarray:
     if len(array := as_array(name, values)) != rows:
         raise UserError(f"{name}: {len(array):,} for {rows:,} images. Give one for each image.")
-    return label_text(array)
+    return _text(array) if array.dtype == object and array.ndim == 1 else label_text(array)
+
+
+def as_file(table: Any) -> Path:
+    """A DataFrame is saved, and then read as any table is: the run can then name its source."""
+    if isinstance(table, str | Path):
+        return Path(table)
+    if not hasattr(table, "to_csv"):
+        raise UserError(f"A {type(table).__name__} is no table. Give a file or a DataFrame.")
+    content = table.to_csv(index=table.index.name is not None).encode()
+    return write_atomically(CACHE / "tables" / f"{digest(content)}.csv", content)
 
 
 def label_rows(labels: Any, rows: int) -> tuple[np.ndarray, tuple[str, ...]]:

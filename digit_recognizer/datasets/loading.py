@@ -68,6 +68,8 @@ def load_arrays(data: Any, labels: Any, test: Any, groups: Any, **reading: Any) 
     if len({own.images.shape[1:] for own in rows}) > 1:
         sizes = ("×".join(map(str, own.images.shape[1:])) for own in rows[::-1])
         raise UserError("test: images of {}, but the training images are {}.".format(*sizes))
+    if len(given := getattr(data, "shape", ())) == 4 and rows[0].images.shape[1] > 1:
+        reading["shape"] = reading["shape"] or "x".join(map(str, given[1:]))  # for flat rows later
     train, *tests = map(transposed, rows) if reading["transpose"] else rows
     both = train, tests[0] if tests else ImageRows(train.images[:0])
     task = _task(Files(Path("data"), Path("test")), ("data", *both), None, None, expected, metric)

@@ -61,7 +61,7 @@ def _why_unknown(path: Path) -> str:
             "Settings > Camera > Formats > Most Compatible."
         )
     if path.suffix.lower() == ".csv":
-        return "a table, not a picture. Give a table of pixels by itself, with no picture."
+        return "a table, not a picture. Give one table at a time, or in Python a DataFrame."
     return "not a picture in a known format. Save it as PNG or JPEG."
 
 

@@ -78,6 +78,9 @@ class Predictor:
     _backbones: dict = field(default_factory=dict)
     _rules: dict[bool, Rule] = field(default_factory=dict)
 
+    def __reduce__(self) -> tuple:
+        return Predictor, (self.run, self.models, self.device, self.jobs)  # to be loaded anew
+
     @cached_property
     def shares(self) -> dict[_Source, float]:
         return self.run.averaged()

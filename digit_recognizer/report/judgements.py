@@ -40,6 +40,10 @@ def _about_the_winner(judgement: Judgement) -> list[str]:
         value_in(judgement.rows.metric, value)
         for value in (winner.side.score.value, winner.corrected)
     )
+    if plain == corrected:
+        return [
+            f"The best, {winner.side.name}, scores {plain}. Being picked as the best adds no luck to that."
+        ]
     return [
         f"The best, {winner.side.name}, scores {plain}. The best of {len(judgement.sides)} is "
         f"partly lucky; without that luck, expect {corrected}."
@@ -53,7 +57,7 @@ def _words(judgement: Judgement) -> str:
         [
             side.name,
             str(side.score),
-            "" if side.by_seed is None else f"one model {value_in(metric, side.by_seed.mean())}",
+            "" if side.by_seed is None else f"one seed {value_in(metric, side.by_seed.mean())}",
             "" if side.seconds is None else duration(side.seconds),
             what_differs(side.run) if side.run else "",
         ]
@@ -66,7 +70,7 @@ def _words(judgement: Judgement) -> str:
     )
     heading += ", and training time" * any(side.seconds is not None for side in sides)
     if judgement.is_ranking:
-        order = ", best single model first" if judgement.by_members else ", best first"
+        order = ", best single seed first" if judgement.by_members else ", best first"
         heading += f"{order} (* could be the best)"
         marks = judgement.could_be_best
         rows = [["*" * mark, *row] for mark, row in zip(marks, rows, strict=True)]
@@ -81,7 +85,7 @@ def _words(judgement: Judgement) -> str:
             lines += detail(f"Each p is Holm-adjusted over {counted(family, 'pair')}.")
     if "seed-aware" in tests and judgement.by_members:
         lines.append(
-            "Gains are those of one model, on average over the seeds, not of the ensemble."
+            "A run's score is of its seeds together. Gains are those of a typical single seed."
         )
     if judgement.truth:
         lines.append("Choose between runs by their OOF scores: choosing by test labels flatters.")

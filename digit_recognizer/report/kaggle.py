@@ -4,7 +4,7 @@ from ..core import describe
 from ..kaggle import DEFAULT_COMPETITION
 from ..kaggle.score import Score
 from .json_values import as_json, score_json
-from .wording import table
+from .wording import table, with_interval
 
 
 @as_json.register
@@ -31,8 +31,8 @@ def _words(score: Score) -> str:
     if score.value is None:
         public[2] = ""
     elif score.interval:
-        low, high = (100 * end for end in score.interval)
-        public[1:] = f"{score.value:.3%} [{low:.3f}, {high:.3f}]", "Kaggle's, on test images"
+        shown = with_interval(*(f"{share:.3%}" for share in (score.value, *score.interval)))
+        public[1:] = shown, "Kaggle's, on test images"
         caveats.append(_interval_caveat(score))
     if run and entry.oof:
         estimate = [str(entry.oof), f"run {run.name}'s, on held-out training images"]

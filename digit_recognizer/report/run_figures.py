@@ -29,7 +29,7 @@ from .drawing import (
     literal,
     new_figure,
 )
-from .wording import unit_of
+from .wording import unit_of, verdict_word
 
 FLIPS_SHOWN = 20
 VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE, "inconclusive": GREY}
@@ -107,7 +107,7 @@ def _trained(trained: Trained) -> dict[str, Figure]:
 
 
 def intervals_figure(title: str, comparisons: Sequence[Comparison]) -> Figure:
-    figure, axes = new_figure(title, 9, 1.5 + 0.5 * len(comparisons))
+    figure, axes = new_figure(title, 9, 1.7 + 0.5 * len(comparisons))
     metric = metric_named(comparisons[0].metric)
     scale, unit = unit_of(metric.name)
     margin = scale * comparisons[0].margin
@@ -119,13 +119,13 @@ def intervals_figure(title: str, comparisons: Sequence[Comparison]) -> Figure:
             axes.hlines(y, *(scale * np.array(interval)), color=colour, linewidth=width)
         axes.plot(scale * comparison.difference, y, "o", color=colour, markersize=9, mec="white")
         place = axes.get_yaxis_transform()
-        axes.text(1.01, y, comparison.verdict, color=colour, va="center", transform=place)
+        axes.text(1.01, y, verdict_word(comparison), color=colour, va="center", transform=place)
     names = [c.name if len(c.name) <= 44 else f"{c.name[:21]}…{c.name[-22:]}" for c in comparisons]
     axes.set_yticks(range(len(comparisons)), [literal(name) for name in names])
     axes.set_ylim(len(comparisons) - 0.5, -0.5)
     axes.set_xlabel(
-        f"improvement in {metric.title}{unit and ','}{unit} "
-        f"(thick: 90%; thin: 95%; shaded: the margin, ±{margin:g})"
+        f"gain in {metric.title}{unit and ', in percentage'}{unit}\n"
+        f"thin line: 95% interval; thick: 90%; shaded: too small to matter (±{margin:g})"
     )
     return figure
 

@@ -128,7 +128,7 @@ def describe_run(run: Run) -> str:
     plan = run.plan
     if missing := run.missing():
         return f"Run {run.name}: unfinished, with {counted(len(missing), 'model')} to train."
-    what = f"a blend of {len(run.parts)}" if run.parts else plan.recipe.name
+    what = f"a blend of {len(run.parts)}" if run.parts else f"recipe {plan.recipe.name}"
     what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
     cost = "" if plan.added.is_import else f"; its models took {duration(run.seconds)} in all"
     head = f"Run {run.name} ({what}{cost})"

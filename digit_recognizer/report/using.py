@@ -30,7 +30,7 @@ def _exported(file: Exported) -> str:
         ]
     if file.costs == []:
         lines.append("Its cost is not known: that takes two seeds, or test rows with labels.")
-    usage = f"Give it `image` (uint8, N×{shape}), and it returns `probabilities`."
+    usage = f"Give it `image` (uint8, N×{shape}, upright), and it returns `probabilities`."
     return "\n".join([*lines, f"{usage} The metadata `classes` names their columns."])
 
 

@@ -84,7 +84,7 @@ def verdict(comparison: Comparison) -> str:
     if comparison.verdict != "inconclusive":
         return f"{comparison.verdict}, by more than chance explains."
     if comparison.unadjusted_p < ALPHA:
-        return "can't tell. Alone it would count, but among this many comparisons it may be luck."
+        return "can't tell. It looks real, but one of several comparisons often does so by luck."
     unseen = f"can't tell. A difference under {visible(comparison)} would not show"
     if comparison.test == "seed-aware":
         return f"{unseen} with these rows and seeds."

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, check_random_state, column_or_1d
 
 from ..core.errors import UserError
 from ..core.plan import MemberId, Plan, plans_for
@@ -15,8 +16,9 @@ from ..core.recipe import Recipe
 from ..core.task import Task
 from ..core.turns import to_the_end
 from ..datasets.arrays import pixels_of
-from ..datasets.in_memory import as_array, columns_of
+from ..datasets.in_memory import columns_of
 from ..datasets.layout import Expected
+from ..datasets.loading import parse_shape
 from ..engine.device import choose_device
 from ..engine.encoding import Encoder
 from ..engine.trainer import MOST_THREADS
@@ -24,6 +26,13 @@ from ..engine.workers import cores
 from ..learners.learner import Learner
 from ..learners.own_code import plain_settings
 from ..learners.own_model import ModelSource, OwnModel
+
+
+def _values_of(X: Any) -> np.ndarray:
+    values = columns_of("X", X, Expected())[0]
+    if values.dtype.kind not in "buif" or values.ndim < 2 or not np.isfinite(values).all():
+        raise UserError("X: give a row of numbers for each image, with none missing.")
+    return values
 
 
 def _span_of(values: np.ndarray) -> tuple[float, float]:
@@ -43,10 +52,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         recipe: str = "quick",
         settings: Mapping[str, object] | None = None,
         *,
-        shape: tuple[int, ...] | None = None,
+        shape: str | tuple[int, ...] | None = None,
         model: ModelSource | None = None,
         members: int = 1,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
         device: str = "auto",
     ) -> None:
         self.recipe, self.settings, self.shape, self.model = recipe, settings, shape, model
@@ -54,13 +63,17 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def _images(self, values: np.ndarray) -> np.ndarray:
         low, high = self.span_
-        if not np.isfinite(values).all():
-            raise UserError("X: it has missing pixels. Fill them in, or remove those rows.")
+        if (low, high) == (0, 255) and values.dtype.kind == "f" and values.max() <= 1.001:
+            high = 1
+        elif (low, high) == (0, 1) and np.quantile(values[:1000], 0.95) > 2:
+            high = 255
+        shape = parse_shape(self.shape) if isinstance(self.shape, str) else self.shape
         scaled = ((values.astype(np.float32) - low) * (255 / (high - low))).clip(0, 255)
-        return pixels_of("X", scaled.round().astype(np.uint8), self.shape, is_scaled=True)
+        return pixels_of("X", scaled.round().astype(np.uint8), shape, is_scaled=True)
 
     def fit(self, X: Any, y: Any) -> ImageClassifier:
-        values, labels = columns_of("X", X, Expected())[0], as_array("y", y)
+        values, labels = _values_of(X), column_or_1d(y)
+        check_classification_targets(labels)
         if labels.shape != (len(values),) or len(np.unique(labels)) < 2:
             raise UserError("y: give one class for each row of X, and at least two different ones.")
         self.classes_, labels = np.unique(labels, return_inverse=True)
@@ -69,7 +82,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         task = Task(images, labels, tuple(map(str, self.classes_)), images[:0], np.array([], str))
         own = OwnModel.find(self.model) if self.model else None
         settings, code = plain_settings([*(self.settings or {}).items()])
-        base = Plan(Recipe(), "all-rows", 1, self.random_state or 0, self.members)
+        if self.members < 1:
+            raise UserError(f"members={self.members}: give at least 1.")
+        first_seed = int(check_random_state(self.random_state).randint(2**31))
+        base = Plan(Recipe(), "all-rows", 1, first_seed, self.members)
         looks = "small" if task.is_photographic else "", max(task.shape[1:]), task.is_drawn
         (plan,) = plans_for(base, [self.recipe], settings, [own.identity] if own else [], *looks)
         device = "cpu" if plan.recipe.engine == "numpy" else choose_device(self.device)
@@ -84,7 +100,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Uncalibrated, as no rows were held out: CalibratedClassifierCV can add that."""
         check_is_fitted(self)
-        images = self._images(columns_of("X", X, Expected())[0])
+        images = self._images(_values_of(X))
         if images.shape[1:] != self.learner_.shape:
             raise UserError(f"X: images of {images.shape[1:]}, but fit had {self.learner_.shape}.")
         learner = replace(self.learner_, threads=min(cores(), MOST_THREADS))

@@ -11,6 +11,7 @@ from PIL import Image
 
 from ..core import Result
 from ..core.errors import UserError
+from ..core.progress import note
 from ..datasets.arrays import pixels_of
 from ..datasets.in_memory import columns_of
 from ..datasets.layout import Expected
@@ -23,12 +24,13 @@ if TYPE_CHECKING:
     from ..handwriting.reading import Reader, Readings
     from .ensemble import Ensemble
 
+OPPOSITE = 200  # grey levels between dark paper and light
+
 
 def _are_pictures(given: Any) -> bool:
-    first = given[0] if isinstance(given, list | tuple) and given else given
-    if getattr(given, "ndim", 0) == 1 and len(given):  # a column of paths
-        first = next(iter(given))
-    return isinstance(first, str | Path | Image.Image)
+    is_a_list = isinstance(given, list | tuple) or getattr(given, "ndim", 0) == 1
+    items = given if is_a_list and len(given) else [given]
+    return all(isinstance(item, str | Path | Image.Image) for item in items)
 
 
 class Model(Result):
@@ -39,6 +41,8 @@ class Model(Result):
     def __init__(self, predictor: Predictor, *, tta: bool = False) -> None:
         self.predictor, self.run, self.tta = predictor, predictor.run, tta
         self.classes_ = np.array(self.run.task.class_values)
+        if set(self.run.classes) == {"False", "True"}:
+            self.classes_ = self.classes_ == "True"
         for source, _ in self.run.sources:  # what it lacks is said now
             predictor.learner(source, "cpu")
 
@@ -61,20 +65,39 @@ class Model(Result):
             if errors := [reading.error for reading in readings if reading.error]:
                 raise UserError(errors[0])
             return readings
-        reading, (channels, height, width) = json.loads(task.reading), task.shape
+        return self._like_the_training_rows(self._upright(given))
+
+    def _upright(self, given: Any) -> np.ndarray:
+        """As in the run's `task`; or else as they were before it read them."""
+        reading, (channels, *sides) = json.loads(self.run.task.reading), self.run.task.shape
         values = columns_of("images", given, Expected(label_column=reading.get("label_column")))[0]
-        sides = (width, height) if reading.get("transpose") else (height, width)
-        flat = (math.prod(task.shape),)
-        one = {flat, (channels, *sides), (*sides, channels), sides * (channels == 1)}
-        values = values if values.shape[1:] in one - {()} else values[None]
-        if values.shape[1:] not in one:
+        own, is_turned = (channels, *sides), reading.get("transpose")
+        stored = sides[::-1] if is_turned else sides
+        forms = {own, (math.prod(own),), (*stored, channels), (channels, *stored)}
+        forms |= {tuple(stored)} if channels == 1 else set()
+        values = values if values.shape[1:] in forms else values[None]
+        if values.shape[1:] not in forms:
             raise UserError(
                 f"images: an array of {'×'.join(map(str, values.shape[1:]))}, but the run takes "
-                f"images of {channels}×{height}×{width}. Give other sizes as PIL images or paths."
+                f"images of {'×'.join(map(str, own))}. Give other sizes as PIL images or paths."
             )
-        as_flat = parse_shape(reading.get("shape")) or (channels, *sides)
+        as_flat = parse_shape(reading.get("shape")) or (channels, *stored)
         images = pixels_of("images", values, as_flat if values.ndim == 2 else None)
-        return images.swapaxes(2, 3).copy() if reading.get("transpose") else images
+        if 0 < values.max() <= 1.001 and self._usual[1] < 128:  # some data sets end at 16
+            images = np.rint(images * (self._usual[1] / 255)).astype(np.uint8)
+        return images.swapaxes(2, 3).copy() if is_turned and values.shape[1:] != own else images
+
+    @cached_property
+    def _usual(self) -> tuple[float, int]:
+        """The training images' median pixel, and their brightest."""
+        sample = self.run.task.train_images[:: len(self.run.labels) // 500 + 1]
+        return float(np.median(sample)), int(sample.max())
+
+    def _like_the_training_rows(self, images: np.ndarray) -> np.ndarray:
+        if abs(np.median(images[:100]) - self._usual[0]) < OPPOSITE or not self.run.task.is_drawn:
+            return images
+        note("These images are negatives of the training images, and so are inverted first.")
+        return 255 - images
 
     def _probabilities(self, images: np.ndarray) -> np.ndarray:
         raw = self.predictor.probabilities(images, tta=self.tta)

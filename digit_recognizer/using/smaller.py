@@ -36,6 +36,7 @@ class Smaller:
 
 def _refit(predictor: Predictor, part: Run) -> tuple[Run, MemberId]:
     recipe = part.plan.recipe
+    own = predictor.learner(part, "cpu").own
     if part.plan.refit:
         return part, MemberId(ALL_ROWS, 0)
     if part.plan.added.flags or recipe.code or recipe.needs_validation:
@@ -43,7 +44,7 @@ def _refit(predictor: Predictor, part: Run) -> tuple[Run, MemberId]:
             f"--small needs a network that was trained on all rows, and {predictor.run.name} has "
             "none. Repeat its training command with --refit, and export again."
         )
-    plan, own = Plan(recipe, "all-rows", 1, part.plan.seed, 1), predictor.learner(part, "cpu").own
+    plan = Plan(recipe, "all-rows", 1, part.plan.seed, 1)
     placer = Placer(part.task, plan, {recipe.model: own} if own else {})
     trainer = Trainer(part.task, [plan], placer, requested_device=predictor.device, is_a_step=True)
     return replace(trainer, requested_jobs=predictor.jobs).train()[0], MemberId(0, 0)

@@ -27,6 +27,8 @@ from digit_recognizer.datasets import extra
 from digit_recognizer.engine import additions
 from digit_recognizer.engine.inference import Predictor
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 CV = ["train-cv", *TINY, "--folds", 3]
 STILL = dict.fromkeys(["rotate", "zoom", "shift", "shear", "elastic", "focus"], 0)
 PIXELS = [f"pixel{i}" for i in range(784)]

@@ -22,6 +22,8 @@ from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.engine.jobs import Job
 from digit_recognizer.stats.accuracy import Accuracy
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 SMALL = {"size": 12, "batch_size": 32, "bn_rows": 0}
 
 

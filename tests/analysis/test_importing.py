@@ -15,6 +15,8 @@ import digit_recognizer as dr
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.store.writing import locked
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def frame(probabilities, **columns):
     table = pd.DataFrame(probabilities).add_prefix("p_")

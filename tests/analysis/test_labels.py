@@ -19,6 +19,8 @@ from digit_recognizer.report.publishing import review_of
 from digit_recognizer.stats.labels import Stratum, noise_rate, rank_labels
 from digit_recognizer.store.writing import write_run
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):

@@ -10,6 +10,8 @@ from support import TINY, digits, real_digits, refusal, write_competition, write
 
 import digit_recognizer as dr
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 TRAIN = ["train-cv", *TINY, "--folds", 3, "--run", "tiny"]
 
 

@@ -13,6 +13,8 @@ import digit_recognizer as dr
 from digit_recognizer.analysis.spending import Spender
 from digit_recognizer.core.named_recipes import RECIPES
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 SMALL = ["--set", "layers=4p,dense8", "--epochs", 1, "--folds", 2, "--seeds", 1, "--jobs", 1]
 
 

@@ -19,6 +19,8 @@ from digit_recognizer.core.pictures import keys_of
 from digit_recognizer.datasets.copies import find_copies
 from digit_recognizer.engine.jobs import Share
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 RANDOM = np.random.default_rng(0)
 DIGITS = real_digits()[0].reshape(-1, 1, 28, 28)
 

@@ -37,6 +37,8 @@ def test_a_frames_columns_give_labels_ids_groups_and_the_answer_key():
     np.testing.assert_equal(task.train_images.reshape(100, -1), PIXELS[:100])
     assert task.group_by == "writer" and task.ids[0] == "r0" and task.test_ids[0] == "r100"
     assert task.answers.tolist() == list(map(str, LABELS[100:]))
+    assert dr.load(frame.set_index(["writer", "id"])).group_by == "writer"
+    assert dr.load(frame.set_index("id", drop=False)).ids[1] == "r1"
     assert dr.load(PIXELS, LABELS, groups=frame.writer).train_groups[10] == "1"
 
 
@@ -59,6 +61,7 @@ def test_changing_the_array_afterwards_does_not_change_the_data():
         ({"data": PIXELS, "labels": LABELS[1:]}, "labels: 119 for 120 images"),
         ({"data": PIXELS, "labels": LABELS, "groups": [1]}, "groups: 1 for 120"),
         ({"data": PIXELS, "labels": [np.nan, *LABELS[1:]]}, "missing or mistyped"),
+        ({"data": PIXELS, "labels": [None, "a", "b"] * 40}, "the label is missing"),
         ({"data": PIXELS / 30 - 3, "labels": LABELS}, "before any standardising"),
         ({"data": PIXELS * np.nan, "labels": LABELS}, "pixels from nan"),
         ({"data": PIXELS[:, 1:], "labels": LABELS}, "not square"),

@@ -12,6 +12,8 @@ import digit_recognizer as dr
 from digit_recognizer.core.named_recipes import BLENDS, RECIPES, origin
 from digit_recognizer.core.recipe import Recipe
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 BEST = ["--recipe", "best", *TINY[2:], "--folds", 2, "--seeds", 1]
 OPTIONS = {"folds": 2, "seeds": 1, "device": "cpu", **TINY_SETTINGS}
 

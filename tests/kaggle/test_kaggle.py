@@ -176,7 +176,7 @@ def test_from_download_to_recorded_score(kaggle, hosted):
     oof = Run(Path("artifacts/mine")).oof_accuracy
     assert str(oof) in trained.stdout
     public_line, oof_line, caveat = printed.splitlines()[1:]
-    assert "Public score   95.000% [86.299, 98.285]" in public_line  # Wilson's, for 57 of 60
+    assert "Public score   95.000% (95% interval 86.299 to 98.285)" in public_line  # Wilson's
     assert f"OOF estimate   {oof}" in oof_line
     assert "all 60 test rows are public" in caveat
 

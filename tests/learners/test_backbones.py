@@ -26,6 +26,8 @@ from digit_recognizer.learners import head
 from digit_recognizer.learners.learner import Learner
 from digit_recognizer.learners.pretrained import pinned
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 IMAGES = np.array([photo(i, i % 3, (64, 64)) for i in range(6)]).transpose(0, 3, 1, 2)
 
 

@@ -21,6 +21,8 @@ from digit_recognizer.learners.class_weights import class_weights
 from digit_recognizer.learners.lesson import Lesson
 from digit_recognizer.learners.own_code import OwnCode
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 STILL = Recipe(rotate=0, zoom=0, shift=0, label_smoothing=0)
 MINE = """
 import torch

@@ -10,6 +10,8 @@ from support import digits, refusal, write_competition
 import digit_recognizer as dr
 from digit_recognizer.learners.own_model import OwnModel
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 SOURCE = """
 import torch
 from torch import nn

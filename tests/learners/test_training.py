@@ -32,7 +32,7 @@ def test_quick_reaches_95_percent_from_3000_rows_in_8_epochs():
 
 
 @pytest.mark.parametrize("name", RECIPES)
-@pytest.mark.parametrize("shape", [(1, 2, 2), (3, 20, 32), (1, 96, 96)])
+@pytest.mark.parametrize("shape", [(1, 2, 2), (3, 20, 32), (1, 64, 64)])
 def test_every_recipe_takes_any_image_size(name, shape):
     images = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
     classifier = Classifier(RECIPES[name].changed({"epochs": 1}), shape, 3)

@@ -16,6 +16,8 @@ from digit_recognizer.core.recipe import Recipe
 from digit_recognizer.engine import placing, workers
 from digit_recognizer.learners.learner import Learner
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 TRAIN = ["train-cv", *TINY, "--folds", "3", "--run", "tiny"]
 MEMBERS = Path("artifacts/tiny/members")
 

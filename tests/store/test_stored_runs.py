@@ -20,6 +20,8 @@ from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.store.formats import FORMAT
 from digit_recognizer.store.writing import write_run
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 STORED = ROOT / "tests/stored_runs"
 
 

@@ -57,6 +57,17 @@ def test_results_give_their_tables(trained):
     assert list(run.plot()) == ["curves"] and run._repr_html_().startswith("<pre")
 
 
+def test_frames_are_imported_and_correct_labels(trained):
+    run = dr.open_run()
+    again = dr.import_run(
+        run.to_frame().drop(columns="predicted"), run.to_frame("test"), run="again"
+    )
+    np.testing.assert_allclose(again.oof, run.oof, atol=1e-6)
+    corrections = pd.DataFrame({"id": [2], "label": [(LABELS[1] + 1) % 10]})
+    task = dr.prepare(relabel=corrections, device="cpu").task
+    assert np.flatnonzero(task.corrected != task.labels).tolist() == [1]
+
+
 def test_a_predictor_repeats_the_run_whichever_way_it_computes(trained, monkeypatch):
     run, model = dr.open_run(), dr.predictor()
     stored = np.mean([member.test for member in run.members.values()], 0)
@@ -139,4 +150,55 @@ def test_the_classifier_works_in_scikit_learn():
     fitted = pickle.loads(pickle.dumps(clone(classifier).fit(pixels, words)))
     again = classifier.fit(pd.DataFrame(pixels / 255), words).predict_proba(pixels / 255)
     np.testing.assert_allclose(fitted.predict_proba(pixels), again, atol=1e-6)
-    assert fitted.score(pixels, words) > 0.8 and not Path("artifacts").exists()
+    assert (
+        fitted.score(pixels / 255, words) == classifier.score(pixels, words) > 0.8
+        and not Path("artifacts").exists()
+    )
+
+
+def test_predictions_replace_neither_other_ones_nor_a_submission_nor_their_table(trained):
+    for month in (1, 2):
+        for name in (f"scan.2027-0{month}.csv", f"{month}/test.csv"):
+            digits("predict", write_csv(name, NAMES, PIXELS[400 * month :][:20]))
+    assert {file.name for file in Path().glob("*.csv") if "predictions" in file.name} == {
+        *(f"scan.2027-0{month}-predictions.csv" for month in (1, 2)),
+        *("test-predictions.csv", "test-predictions-2.csv"),
+    }
+    digits("predict")
+    assert "--overwrite" in refusal("predict", "1/test.csv", "--output", "submission.csv")
+    for data in ("1/test.csv", "1"):
+        words = "--data", data, "--output", "1/test.csv", "--overwrite"
+        assert "part of the data" in refusal("predict", *words)
+
+
+def tiny_model(*arguments, **reading):
+    data = dr.load(*arguments, **reading)
+    run = dr.cross_validate(data, "quick", folds=2, seeds=1, device="cpu", **TINY_SETTINGS)
+    return data, dr.predictor(run)
+
+
+def test_transposed_rows_are_taken_as_they_were_stored_and_as_they_were_loaded():
+    stored = PIXELS[:100].reshape(-1, 28, 28).swapaxes(1, 2)
+    data, model = tiny_model(stored, LABELS[:100] > 4, transpose=True)
+    expected = model.predict_proba(data.train_images)
+    for given in (stored, stored.reshape(100, -1), 255 - stored):
+        np.testing.assert_array_equal(model.predict_proba(given), expected)
+    assert pickle.loads(pickle.dumps(model)).predict(stored).dtype == bool
+
+
+def test_colours_keep_their_place_and_dim_pixels_their_range():
+    colour = PIXELS[:100].reshape(-1, 28, 28, 1) // [15, 31, 63]
+    _, model = tiny_model(colour, LABELS[:100])
+    for given in (colour.reshape(100, -1), colour / 17):
+        np.testing.assert_array_equal(model.predict_proba(given), model.predict_proba(colour))
+
+
+def test_a_frames_rows_are_known_by_its_index_and_its_pixels_by_their_names():
+    names = [f"x{i % 28}_y{i // 28}" for i in range(784)]
+    frame = pd.DataFrame(PIXELS[:100], columns=names).assign(label=LABELS[:100], top1=0)
+    data, model = tiny_model(frame := frame.sample(frac=1, random_state=0).convert_dtypes())
+    np.testing.assert_array_equal(data.train_images.reshape(100, -1), PIXELS[frame.index])
+    assert model.run.to_frame().label.to_dict() == frame.label.to_dict()
+    np.testing.assert_allclose(
+        model.predict_proba(frame.iloc[3]), model.predict_proba(frame)[3:4], atol=1e-5
+    )
