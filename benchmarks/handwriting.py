@@ -19,25 +19,26 @@ from digit_recognizer.core.files import write_json
 from digit_recognizer.core.task import Task
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.handwriting.reading import Reader
-from digit_recognizer.stats.accuracy import Accuracy
 from digit_recognizer.store.workspace import open_run
 
 
 def score(reader: Reader, folder: Path) -> dict:
-    right, unlabelled, sure_and_wrong, seconds = [], 0, 0, []
-    for file in sorted(folder.iterdir()):
+    right, seconds = [], []
+    digits_right = unlabelled = sure_and_wrong = 0
+    for file in sorted(folder.glob("*-*")):
         start = time.process_time()
         (reading,) = reader.read(file)
         seconds.append(time.process_time() - start)
         answer = file.name.split("-")[0]
-        # The cheques' answers have no thousands separators.
-        read = None if reading.label is None else re.sub("[. ]", "", reading.text or "")
+        read = None if reading.label is None else reading.text
         right.append(read == (answer if answer.isdigit() else None))
+        digits_right += re.sub("[. ]", "", read or "") == answer
         unlabelled += read is None
         sure_and_wrong += not right[-1] and (reading.confidence or 0) >= 0.9
     return {
         "pictures": len(right),
         "right": sum(right),
+        "right, points and spaces aside": digits_right,
         "without a label": unlabelled,
         "wrong at 90% or more": sure_and_wrong,
         "median CPU ms": round(1000 * np.median(seconds)),
@@ -72,7 +73,7 @@ def main() -> None:
     def report(name: str, folder: Path) -> None:
         results[name] = row = score(reader, folder)
         write_json(args.output, results)
-        print(f"{name:42}{Accuracy(row['right'], row['pictures'])} {row}", flush=True)
+        print(f"{name:42}{row['right'] / row['pictures']:6.1%} {row}", flush=True)
 
     for folder in args.folders:
         report(folder.name, folder)
