@@ -120,9 +120,6 @@ def evaluate(run: Run, margin: float | None = None) -> Evaluation:
     )
 
 
-held_out = Run.held_out
-
-
 def corrected_score(run: Run) -> Scored | None:
     """By the labels that it trained on, which flatters it if a model chose them."""
     if (labels := run.corrected) is None:

@@ -33,7 +33,7 @@ def open_picture(path: Path, enough: int) -> Image.Image:
                 raise Image.DecompressionBombError
             shrink = max(1, max(file.size) // enough)
             file.draft(None, (max(1, file.width // shrink), max(1, file.height // shrink)))
-            picture = _opaque(_eight_bit(ImageOps.exif_transpose(file) or file))
+            picture = plain(file)
             return picture.reduce(max(1, max(picture.size) // enough))
     except Image.DecompressionBombError:
         raise UserError(
@@ -46,6 +46,11 @@ def open_picture(path: Path, enough: int) -> Image.Image:
         if reason := getattr(error, "strerror", None):
             raise UserError(f"{path}: cannot be read ({reason}). Check the path.") from None
         raise UserError(f"{path}: damaged or cut short ({error}). Copy or save it again.") from None
+
+
+def plain(picture: Image.Image) -> Image.Image:
+    """Upright, opaque, and in mode L or RGB."""
+    return _opaque(_eight_bit(ImageOps.exif_transpose(picture) or picture))
 
 
 def _why_unknown(path: Path) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from ..core.errors import UserError
-from ..datasets.picture_file import SUFFIXES, _eight_bit, _opaque, open_picture
+from ..datasets.picture_file import SUFFIXES, open_picture, plain
 
 MOST_PICTURES = 10_000
 LONGEST_SIDE = 2_000  # a ballpoint line is still two pixels wide on a whole A4 sheet
@@ -36,7 +36,7 @@ def named_pictures(given: Given | Iterable[Given]) -> list[tuple[str, Path | Ima
 def opened(source: Path | Image.Image, enough: int) -> tuple[Image.Image, float]:
     """As `open_picture` gives it, and by how much that has shrunk it."""
     if isinstance(source, Image.Image):
-        picture = _opaque(_eight_bit(ImageOps.exif_transpose(source)))
+        picture = plain(source)
         shrink = max(1, max(picture.size) // enough)
         return picture.reduce(shrink), shrink
     picture = open_picture(source, enough)

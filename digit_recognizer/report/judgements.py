@@ -42,7 +42,7 @@ def _about_the_winner(judgement: Judgement) -> list[str]:
     )
     if plain == corrected:
         return [
-            f"The best, {winner.side.name}, scores {plain}. Being picked as the best adds no luck to that."
+            f"The best, {winner.side.name}, scores {plain}, with or without the luck of the pick."
         ]
     return [
         f"The best, {winner.side.name}, scores {plain}. The best of {len(judgement.sides)} is "

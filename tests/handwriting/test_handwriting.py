@@ -13,7 +13,6 @@ from support import TINY, digits, real_digits, refusal, write_competition
 
 import digit_recognizer as dr
 from benchmarks.handwriting_pages import CONDITIONS, render
-from digit_recognizer.analysis.evaluation import held_out
 from digit_recognizer.core.errors import UserError
 from digit_recognizer.datasets.picture_file import open_picture
 from digit_recognizer.engine.inference import Predictor
@@ -290,7 +289,7 @@ def test_refusals(trained, monkeypatch):
 def test_confidence_is_the_test_rows_probability_calibrated(trained):
     run = open_run("tiny")
     Image.fromarray(run.task.test_images[0, 0]).save("<digit>.png")
-    raw, temperature = Predictor(run).test_probabilities()[0], fit_temperature(*held_out(run))
+    raw, temperature = Predictor(run).test_probabilities()[0], fit_temperature(*run.held_out())
     readings = dr.read_handwriting(run, "<digit>.png")
     assert readings[0].label == raw.argmax()
     assert readings[0].confidence == pytest.approx(with_temperature(raw, temperature).max(), 1e-3)
