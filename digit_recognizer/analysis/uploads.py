@@ -8,6 +8,7 @@ from pathlib import Path
 from ..core.errors import UserError
 from ..core.files import read_json
 from ..store.run import Run
+from .outputs import kept_copy
 from .submitting import Submission
 
 
@@ -15,6 +16,7 @@ from .submitting import Submission
 class Upload:
     path: Path
     tta: bool
+    copy: Path  # in the run, where no other run replaces it
 
 
 def file_to_upload(run: Run, submission: Submission | None) -> Upload | None:
@@ -23,12 +25,13 @@ def file_to_upload(run: Run, submission: Submission | None) -> Upload | None:
     Another run may have replaced that file, and then the run's own copy is named.
     """
     if submission and submission.path:
-        return Upload(submission.path, submission.tta)
+        kept = kept_copy(run, submission.path.read_bytes())
+        return Upload(submission.path, submission.tta, kept if kept.exists() else submission.path)
     with contextlib.suppress(OSError, KeyError, UserError):
         copies = run.folder.glob("submissions/*.csv")
         if copy := max(copies, key=lambda path: path.stat().st_mtime_ns, default=None):
             record = read_json(copy.with_suffix(".json"))
             if record["members"] == len(run.averaged()):
                 same = (p for p in Path().glob("*.csv") if filecmp.cmp(p, copy, shallow=False))
-                return Upload(min(same, default=copy), record["tta"])
+                return Upload(min(same, default=copy), record["tta"], copy)
     return None

@@ -95,7 +95,7 @@ def _assess(run: Any, **given: Any) -> tuple[dict, str]:
     if "submission" in found:
         return found, _upload(found["submission"])
     writing = command_line("digits", "evaluate-cv", "--write-submission", "--run", found["run"])
-    return found, f"`{writing}` writes the submission, if the data has test rows."
+    return found, f"`{writing}` writes the submission."
 
 
 @digits.command("run")
@@ -344,7 +344,13 @@ def blend(names: tuple[str, ...], margin: float | None, **given: Any) -> dict:
     """Average runs on the same folds into a run, and judge it against each."""
     print(blended := dr.blend(*names, **given))
     found = show(dr.compare_parts(blended, margin=margin), draw=True)
-    _next(command_line("digits", "evaluate-cv", "--write-submission", "--run", blended.name))
+    shares = zip(blended.record["parts"], blended.shares[-1], strict=True)
+    instead = [name for name, share in shares if share == 1]
+    instead += [own["a"] for own in found["comparisons"] if own["verdict"] == "worse"]
+    if instead:
+        print(f"The blend adds nothing to {instead[0]} alone.")
+    best = instead[0] if instead else blended.name
+    _next(command_line("digits", "evaluate-cv", "--write-submission", "--run", best))
     return dr.as_json(blended) | found
 
 

@@ -51,13 +51,16 @@ def find_strokes(picture: Image.Image, many: bool = False) -> Traced | None:
 
 
 def _traced(picture: Image.Image, many: bool) -> Traced | None:
-    paper, margin = _paper_of_tight_crop(picture), 0
+    paper, margin = _paper_of_tight_crop(picture), np.zeros(2, int)
     if paper is None and max(picture.size) <= _SMALLEST_PHOTO:
         picture = _without_grain(picture)
         paper = int(np.median(border_of(np.asarray(picture))))
     may_be_ruled = paper is None
     if paper is not None:  # here a stroke at the border is the character's own, so give it room
-        picture = ImageOps.expand(picture, margin := max(picture.size) // 5, paper)
+        margin[:] = max(picture.size) // 5
+    elif many and (paper := _paper_of_tight_line(picture)) is not None:
+        margin[1] = picture.height // 4  # or a 1 would run from edge to edge, as a rule does
+    picture = ImageOps.expand(picture, tuple(margin.tolist()), paper or 0)
     least, usual, most = _OVERVIEW_SIDES
     for side in sorted({min(max(*picture.size, least), limit) for limit in (usual, most)}):
         grey = _view(picture, (0, 0, *picture.size), side)
@@ -109,6 +112,17 @@ def _paper_of_tight_crop(picture: Image.Image) -> int | None:
         ):
             return round(255 * float(np.median(grey[~ink])))
     return None
+
+
+def _paper_of_tight_line(picture: Image.Image) -> int | None:
+    """The paper's grey level, if a line of writing reaches from the top to the bottom."""
+    if picture.width < 1.5 * picture.height:
+        return None
+    grey = np.asarray(picture.reduce(picture.height // 100 or 1), np.int16)
+    off = abs(grey - (paper := int(np.median(grey))))
+    is_ink = off > off.max() / 2
+    in_rows = is_ink[:, is_ink.mean(0) < 0.9].any(1)  # but for the walls of a form's boxes
+    return paper if in_rows.mean() > 0.85 and np.mean(off < off.max() / 8) > 0.5 else None
 
 
 def _close_up(

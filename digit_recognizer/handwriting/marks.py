@@ -186,7 +186,7 @@ def _follows(mark: _Mark, known: _Mark) -> bool:
     shift = max(
         abs(mark.box[0].start - known.box[0].start), abs(mark.box[0].stop - known.box[0].stop)
     )
-    is_near = _gap(mark.box, known.box) < known.height and shift < 0.4 * known.height
+    is_near = _gap(mark.box, known.box) < 2.5 * known.height and shift < 0.4 * known.height
     return is_near and mark.darkness > 0.7 * known.darkness and extent(mark.box) < 3 * known.height
 
 

@@ -20,7 +20,10 @@ Given = str | Path | Image.Image
 def named_pictures(given: Given | Iterable[Given]) -> list[tuple[str, Path | Image.Image]]:
     """An image in memory is named by its place among those given, from 1."""
     named: list[tuple[str, Path | Image.Image]] = []
-    for place, one in enumerate([given] if isinstance(given, Given) else given, 1):
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    for place, one in enumerate(given if is_several else [given], 1):  # type: ignore[arg-type]
+        if not isinstance(one, Given) or (isinstance(one, Image.Image) and not min(one.size)):
+            raise UserError(f"Picture {place} is no path, and no PIL image with pixels. Give one.")
         if isinstance(one, Image.Image):
             named.append((f"picture {place}", one))
             continue

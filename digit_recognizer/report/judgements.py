@@ -85,7 +85,7 @@ def _words(judgement: Judgement) -> str:
             lines += detail(f"Each p is Holm-adjusted over {counted(family, 'pair')}.")
     if "seed-aware" in tests and judgement.by_members:
         lines.append(
-            "A run's score is of its seeds together. Gains are those of a typical single seed."
+            "A run's score is of its seeds together. Gains and counts are of one typical seed."
         )
     if judgement.truth:
         lines.append("Choose between runs by their OOF scores: choosing by test labels flatters.")

@@ -57,7 +57,7 @@ def review_sentences(review: Review) -> list[str]:
     lines = [
         f"{review_headline(review)}. You reviewed {counted(suspects.reviewed, 'suspect')} (labels "
         f"that the model doubts) and {counted(rest.reviewed, 'random row')}"
-        + (f", and found {suspects.wrong:,} and {rest.wrong:,}." if review.confirmed else "."),
+        + (f": {suspects.wrong:,} and {rest.wrong:,} were wrong." if review.confirmed else "."),
         rate_sentence(review),
     ]
     if review.noise.estimate is not None:

@@ -44,7 +44,8 @@ def write_findings(
 ) -> Written:
     written = Written({"suspects_file": _tried("list of suspects", lambda: write_suspects(judged))})
     if reviewed:
-        corrections = _tried("list of corrections", lambda: write_corrections(reviewed))
+        fullest = kept_review(judged.run) or reviewed  # an older file must not empty the list
+        corrections = _tried("list of corrections", lambda: write_corrections(fullest))
         written.files["corrections_file"] = corrections
     page = report_html(judged, review=reviewed, submission=submission, tta=tta)
     path = judged.run.folder / "report.html"

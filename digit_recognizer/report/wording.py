@@ -85,7 +85,7 @@ def verdict(comparison: Comparison) -> str:
         return f"{comparison.verdict}, by more than chance explains."
     if comparison.unadjusted_p < ALPHA:
         return "can't tell. It looks real, but one of several comparisons often does so by luck."
-    unseen = f"can't tell. A difference under {visible(comparison)} would not show"
+    unseen = f"can't tell. A difference under {visible(comparison)} would often not show"
     if comparison.test == "seed-aware":
         return f"{unseen} with these rows and seeds."
     return f"{unseen} on this many rows."

@@ -79,11 +79,13 @@ def open_run(run: Named | None = None, *, cross_validation: bool = False) -> Run
             return Run(folder)
     first = "train_cv.py (or `digits train-cv`)" if cross_validation else "train.py or train_cv.py"
     problem = (
-        f"{ARTIFACTS / name}: no such run" if name else "Nothing has been trained for this yet"
+        f"{ARTIFACTS / name}: no such run"
+        if name
+        else "No training command has named a run for this yet"
     )
     problem = "The run that was trained last has been removed" if name == "" else problem
     if others := [path.parent.name for path in sorted(ARTIFACTS.glob("[!.]*/run.json"))]:
-        first += f", or name one of {', '.join(others[:10])}"
+        first += f", or give --run one of {', '.join(others[:10])}"
         first += f", or of {len(others) - 10} more that `digits runs` lists" if others[10:] else ""
     raise UserError(f"{problem}. Run {first}.")
 

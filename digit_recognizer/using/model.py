@@ -120,7 +120,9 @@ class Model(Result):
             return likeliest_of(labels, self.predict_proba(images)).astype(int)
         if isinstance(rows := self._rows(images), np.ndarray):
             return self.classes_[self._probabilities(rows).argmax(1)]
-        return np.array([reading.label for reading in rows])
+        found = [reading.label for reading in rows]
+        is_a_class = set(found) <= set(self.classes_.tolist())
+        return np.array(found, None if is_a_class else object)  # or 7 might become "7" or 7.0
 
     def module(self) -> Ensemble:
         """All members, their preprocessing and the calibration as one nn.Module, without TTA."""

@@ -69,6 +69,12 @@ def test_sloping_lines_a_tight_crop_and_an_underline(reader):
     assert [reading.text for reading in reader.read(pages)] == ["23057\n47320", "2027", "2027"]
 
 
+def test_no_digit_is_dropped_from_a_line_without_margins_or_for_lying_far_off(reader):
+    tight = drawn([(215, 50), (205, 96)], page=written("202")).crop((30, 51, 230, 96))
+    far = drawn(*([(x, 52), (x, 96)] for x in (250, 256, 262)), page=written("202"))
+    assert [len(reading.characters) for reading in reader.read([tight, far])] == [4, 4]
+
+
 @pytest.mark.parametrize("degrees", [0, 5])
 def test_the_walls_of_a_row_of_boxes_are_not_ones(reader, degrees):
     page = written("2  0  2  7")

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from photos import CLASSES, photo, write_album
@@ -16,6 +15,7 @@ from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.learners import backbone as backbones
 from digit_recognizer.using import ensemble
 
+onnxruntime = pytest.importorskip("onnxruntime")  # it has no build for Python 3.15 yet
 SMALL = {"folds": 2, "seeds": 1, "device": "cpu", "jobs": 1}
 
 

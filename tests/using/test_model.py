@@ -118,6 +118,8 @@ def test_photos_are_taken_as_paths_pil_images_and_arrays(backbone):
 def test_a_blank_picture_has_no_label_and_no_probabilities(trained):
     model, blank = dr.predictor(), Image.new("L", (90, 60), 255)
     assert model.predict(blank).tolist() == [None] and np.isnan(model.predict_proba(blank)).all()
+    with pytest.raises(dr.UserError, match="Picture 2 is no path"):
+        model.read([blank, None])
 
 
 @pytest.mark.parametrize("words", [["new.csv"], ["--data", "new.csv"], ["--data", "folder"]])
