@@ -115,14 +115,16 @@ def _paper_of_tight_crop(picture: Image.Image) -> int | None:
 
 
 def _paper_of_tight_line(picture: Image.Image) -> int | None:
-    """The paper's grey level, if a line of writing reaches from the top to the bottom."""
+    """The paper's grey level, if a line of writing fills the picture's height."""
     if picture.width < 1.5 * picture.height:
         return None
     grey = np.asarray(picture.reduce(picture.height // 100 or 1), np.int16)
     off = abs(grey - (paper := int(np.median(grey))))
     is_ink = off > off.max() / 2
     in_rows = is_ink[:, is_ink.mean(0) < 0.9].any(1)  # but for the walls of a form's boxes
-    return paper if in_rows.mean() > 0.85 and np.mean(off < off.max() / 8) > 0.5 else None
+    is_paper = off < off.max() / 8
+    least = 0.5 if is_paper[[0, -1]].all() else 0.85  # then no rule runs down it
+    return paper if in_rows.mean() > least and is_paper.mean() > 0.5 else None
 
 
 def _close_up(

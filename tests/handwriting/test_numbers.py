@@ -69,10 +69,16 @@ def test_sloping_lines_a_tight_crop_and_an_underline(reader):
     assert [reading.text for reading in reader.read(pages)] == ["23057\n47320", "2027", "2027"]
 
 
-def test_no_digit_is_dropped_from_a_line_without_margins_or_for_lying_far_off(reader):
-    tight = drawn([(215, 50), (205, 96)], page=written("202")).crop((30, 51, 230, 96))
-    far = drawn(*([(x, 52), (x, 96)] for x in (250, 256, 262)), page=written("202"))
-    assert [len(reading.characters) for reading in reader.read([tight, far])] == [4, 4]
+def test_no_1_is_erased_as_a_rule_from_a_line_without_margins(reader):
+    pixels, labels = real_digits()
+    twos, ones = (pixels[labels == digit].reshape(-1, 28, 28) for digit in (2, 1))
+    lines = []
+    for row, gap in ((10, 0), (12, 0), (0, 28), (43, 28)):
+        spaced = [np.pad(d, [(0, 0), (0, gap)]) for d in (twos[row], twos[row + 8], ones[row])]
+        line = Image.fromarray(np.hstack(spaced)).resize((12 * (28 + gap), 112))
+        line = line if gap else line.crop(line.point(lambda grey: grey > 128).getbbox())
+        lines.append(line.point(lambda grey: 255 - grey))
+    assert [len(reading.characters) for reading in reader.read(lines)] == [3] * 4
 
 
 @pytest.mark.parametrize("degrees", [0, 5])
