@@ -21,7 +21,8 @@ from digit_recognizer.datasets.loading import load
 
 
 def peak_megabytes() -> float:
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise NotImplementedError("Windows has no getrusage.")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
