@@ -18,7 +18,7 @@ from ..datasets.submissions import Answers
 from ..datasets.text import csv_bytes
 from ..engine.inference import Predictor
 from ..stats.accuracy import Accuracy
-from ..stats.decisions import LEAST_PROBABILITY, calibrated
+from ..stats.decisions import LEAST_PROBABILITY
 from ..stats.metrics import Scored
 from ..stats.paired import Comparison
 from ..stats.recipes import compare_scores
@@ -96,8 +96,8 @@ class Submitter:
         if in_full:
             task = replace(task, form="", header=DEFAULT_HEADER)
         given = self.probabilities(tta)
-        calibrate = partial(calibrated, *run.held_out(tta=tta))
-        return answers_of(task, run.metric, self._decided(tta, given), lambda: calibrate()(given))
+        calibrated = partial(self.predictor.calibrate, given, tta)
+        return answers_of(task, run.metric, self._decided(tta, given), calibrated)
 
     def by_row(self, tta: bool, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The answer key as the metric takes it, and the rows' scores for these probabilities."""
