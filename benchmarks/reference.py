@@ -31,7 +31,8 @@ def reference_seconds(data: str, device: str) -> float:
     images = torch.from_numpy(task.train_images[:rows]).to(device) / 255
     labels = torch.from_numpy(task.labels[:rows]).to(device)
     mean, deviation = images.mean(), images.std()
-    network = build_network(recipe, task.shape, len(task.classes)).to(device)
+    # Only its layers: the product's own container runs them in a faster way.
+    network = torch.nn.Sequential(*build_network(recipe, task.shape, len(task.classes))).to(device)
     adamw = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay)
     steps = TIMED_EPOCHS * recipe.steps_an_epoch(rows)
     schedule = torch.optim.lr_scheduler.OneCycleLR(adamw, recipe.lr, steps)

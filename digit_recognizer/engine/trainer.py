@@ -112,6 +112,9 @@ class Trainer:
     def _write(self, place: Place, device: str) -> None:
         for part in place.parts:
             self._write(part, device)
+        learner = self.learner(place.plan.recipe, self.device)
+        if not (self.cluster or place.parts) and (half := learner.half):
+            device = f"{device} in {half}"
         (place.folder / DIVERGED).unlink(missing_ok=True)
         write_run(place.folder, place.plan, self.task, place.split, device)
 

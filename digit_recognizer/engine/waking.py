@@ -21,7 +21,7 @@ def _wake(device: str, imported: threading.Event) -> None:
         finally:
             imported.set()
         ones = torch.ones(8, 8, 3, 3, device=device, requires_grad=True)
-        with mixed(half_type(device)):  # this loads cuDNN and cuBLAS
+        with mixed(half_type(device), device):  # this loads cuDNN and cuBLAS
             found = torch.conv2d(ones, ones).flatten(1)
             (found @ found).sum().backward()
 

@@ -15,16 +15,11 @@ from torch import Tensor, nn
 from ..core import is_fast_gpu
 from ..core.errors import UserError
 from ..core.pictures import Images, squares
-from .precision import half_type, mixed
+from .precision import half_type, has_fast_bfloat16, mixed
 from .pretrained import source_of
 from .resizing import squares_on
 
 PIXELS_A_BATCH = 4 * 224 * 224  # on a CPU, batches that stay in the cache are the fastest
-
-
-def has_fast_bfloat16(device: str) -> bool:
-    """It halves the time on CPUs that have it, and multiplies it on the others."""
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _batches_as_one(device: str) -> int:
@@ -91,7 +86,7 @@ class Backbone(nn.Module):
                 module.fused_attn = False  # the fused kernel takes twice as long on these CPUs
         self.batch_size = max(1, PIXELS_A_BATCH // self.side**2) * _batches_as_one(device)
         self.to(device).model.to(memory_format=torch.channels_last)
-        with _blamed_on(name, self.side), mixed(half_type(device)):
+        with _blamed_on(name, self.side), mixed(half_type(device), device):
             self.width = self.pooled(torch.zeros(1, 3, self.side, self.side, device=device)).shape[
                 1
             ]
@@ -160,7 +155,7 @@ class Backbone(nn.Module):
         """`top` says what is shown. `detail`, from two thirds of the way up, tells textures."""
         pixels = self.pixels(images, mirror=mirror)
         for half in dict.fromkeys([half_type(pixels.device), None]):
-            with mixed(half):
+            with mixed(half, pixels.device):
                 found = self(pixels)
             if all(values.isfinite().all() for values in found.values()):  # fp16 ends at 65,504
                 break

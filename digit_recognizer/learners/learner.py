@@ -69,6 +69,15 @@ class Learner:
 
         return isolated(seed, self.device, self.threads)
 
+    @property
+    def half(self) -> str:
+        """The name of the 16-bit numbers that it trains in, if any."""
+        if self.recipe.is_frozen:
+            return ""
+        from .precision import half_for_training
+
+        return str(half_for_training(self.recipe, self.device) or "").removeprefix("torch.")
+
     def _build(self) -> Classifier:
         from .classifier import Classifier
 

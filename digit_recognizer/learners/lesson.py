@@ -12,7 +12,7 @@ from ..core.recipe import Recipe
 from .class_weights import class_weights
 from .optimizers import Number, build_optimizers
 from .own_code import OwnCode, blamed_on
-from .precision import LOSS_SCALE, half_type, mixed
+from .precision import LOSS_SCALE, half_for_training, mixed
 
 _LOSS = "take a batch's logits and labels, and return the loss as a tensor"
 _AUGMENT = (
@@ -40,7 +40,7 @@ class Lesson:
             self.weights = torch.tensor(class_weights(self.recipe, labels, classes), device=device)
         if isinstance(self.own_loss, nn.Module):
             self.own_loss.to(device)
-        self.half = half_type(device) if self.recipe.precision == "mixed" else None
+        self.half = half_for_training(self.recipe, device)
         return self
 
     def transformed(self, images: Tensor) -> Tensor:
@@ -111,7 +111,7 @@ class Lesson:
         piece: slice = slice(None),
     ) -> tuple[Tensor, Tensor]:
         """The logits of a piece of a batch, and its part of the loss. Adds to the gradients."""
-        with mixed(self.half):
+        with mixed(self.half, inputs.device):
             logits = network(inputs[piece]).float()
         loss = self._loss(logits, labels[piece])
         if self.recipe.mixup or self.recipe.cutmix:

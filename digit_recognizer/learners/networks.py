@@ -2,15 +2,21 @@
 
 import copy
 
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from ..core.errors import UserError
 from ..core.layers import parse_layers
 from ..core.recipe import Network
+from . import winograd
 
 
 class LayeredNetwork(nn.Sequential):
+    def forward(self, inputs: Tensor) -> Tensor:
+        if winograd.suits(self, inputs):
+            return winograd.forward(self, inputs)
+        return super().forward(inputs)
+
     def for_inference(self) -> nn.Module:
         """A faster copy: each BatchNorm that follows a convolution is folded into it."""
         folded: list[nn.Module] = []
@@ -23,7 +29,7 @@ class LayeredNetwork(nn.Sequential):
                     folded[-1 - pooled] = fuse_conv_bn_eval(conv, layer)
                     continue
             folded.append(layer)
-        return nn.Sequential(*folded)
+        return LayeredNetwork(*folded)
 
 
 def initialise(network: nn.Module, method: str) -> None:

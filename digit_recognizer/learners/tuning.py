@@ -20,7 +20,7 @@ from .head import prior_logits
 from .kept import Kept
 from .lesson import Lesson
 from .optimizers import Number
-from .precision import half_type, mixed
+from .precision import half_for_training, mixed
 
 HEAD_GAIN = 10  # the new head starts from nothing, so it must learn faster than the backbone
 
@@ -33,7 +33,7 @@ class Tuned(nn.Module):
         self.recipe, self.are_tags, self.device = recipe, are_tags, torch.device(device)
         self.backbone = Backbone(recipe.backbone, recipe.size, device)
         self.values_an_image = 3 * self.backbone.side**2
-        self.half_type = half_type(device) if recipe.precision == "mixed" else None
+        self.half_type = half_for_training(recipe, device)
         self.head = nn.Linear(self.backbone.width, classes, device=device)
         nn.init.zeros_(self.head.weight)
         trained = [self.backbone.model]
@@ -108,7 +108,7 @@ class Tuned(nn.Module):
         for start in range(0, len(images), size := 2 * self.backbone.batch_size):
             batch = images[start : start + size]
             inputs = self._inputs(batch, np.full(len(batch), mirror))
-            with mixed(self.half_type):
+            with mixed(self.half_type, self.device):
                 found.append(probabilities_of(self(inputs), self.are_tags))
             on_batch(len(batch))
         probabilities = torch.cat(found).cpu().numpy()

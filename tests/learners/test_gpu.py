@@ -26,7 +26,7 @@ from digit_recognizer.core.turns import to_the_end
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.engine.workers import run_jobs
 from digit_recognizer.learners import backbone as backbones
-from digit_recognizer.learners import capture, lesson, loop, precision, tuning
+from digit_recognizer.learners import capture, loop, precision
 from digit_recognizer.learners.classifier import Classifier
 from digit_recognizer.learners.isolation import isolated
 from digit_recognizer.learners.optimizers import build_optimizers, orthogonalised, together
@@ -212,7 +212,7 @@ def cross_validate(device, **options):
 
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
 def test_a_captured_step_gives_the_bits_of_one_that_is_not(card, monkeypatch, captures, half):
-    monkeypatch.setattr(lesson, "half_type", lambda _: half)
+    monkeypatch.setattr(precision, "half_type", lambda _: half)
     options = {"layers": "8p,16p,dense32,drop0.2", "size": 12, "mixup": 0.4, "cycle_momentum": True}
     assert cross_validate(card, run="captured", **options).oof_accuracy.value > 0.7
     assert captures == [True, True]
@@ -309,7 +309,7 @@ def test_a_users_network_trains_as_written_whether_or_not_it_is_captured(
 def test_fine_tuning_is_captured_and_predicts_on_the_cpu(
     monkeypatch, captures, backbone, tune, half
 ):
-    for module in (lesson, backbones, tuning):
+    for module in (precision, backbones):
         monkeypatch.setattr(
             module, "half_type", lambda device: None if str(device) == "cpu" else half
         )
@@ -329,7 +329,7 @@ class Loud(Plain):
 
 
 def test_what_overflows_in_fp16_is_trained_again_in_full(card, monkeypatch):
-    monkeypatch.setattr(lesson, "half_type", lambda _: torch.float16)
+    monkeypatch.setattr(precision, "half_type", lambda _: torch.float16)
     full = cross_validate(card, model=Loud, precision="full")
     np.testing.assert_equal(cross_validate(card, model=Loud).oof, full.oof)
     with pytest.raises(DivergedError):
