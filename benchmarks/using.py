@@ -39,7 +39,9 @@ def plain_loop(run: Run) -> None:
     for own, _ in run.averaged():
         channels, *sides = run.task.shape
         shape = channels, *(own.plan.recipe.size or side for side in sides)
-        network = build_network(own.plan.recipe, shape, len(run.classes)).eval()
+        network = torch.nn.Sequential(
+            *build_network(own.plan.recipe, shape, len(run.classes))
+        ).eval()
         for batch in torch.from_numpy(run.task.test_images[:, :, : shape[1], : shape[2]]).split(
             256
         ):
