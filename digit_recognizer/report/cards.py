@@ -1,6 +1,5 @@
 """The top of the report: each result in plain words."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,9 +62,14 @@ def _tta(comparison: Comparison) -> Card:
         "intervals",
         comparison.verdict,
         f"Test-time augmentation {_EFFECTS[comparison.verdict]}",
-        f"TTA averages the answers for moved or mirrored copies of each image. Here that {effect}. "
+        f"TTA averages the answers for slightly changed copies of each image. Here that {effect}. "
         f"{reading}",
     )
+
+
+def _seeds_named(seeds: list[int]) -> str:
+    *others, last = map(str, seeds)
+    return f"seeds {', '.join(others)} and {last}" if others else f"seed {last}"
 
 
 def _ensemble(comparisons: list[Comparison]) -> Card:
@@ -74,17 +78,20 @@ def _ensemble(comparisons: list[Comparison]) -> Card:
             "A seed is one random start of the training. Train again with --seeds 2 to add one."
         )
         return Card("intervals", "not judged", "With one seed there is nothing to average", detail)
-    counts, seeds = Counter(c.verdict for c in comparisons), len(comparisons)
-    kind = comparisons[0].verdict if len(counts) == 1 else "inconclusive"
+    seeds_by_verdict: dict[str, list[int]] = {}
+    for seed, comparison in enumerate(comparisons):
+        seeds_by_verdict.setdefault(comparison.verdict, []).append(seed)
+    seeds, is_unanimous = len(comparisons), len(seeds_by_verdict) == 1
+    kind = comparisons[0].verdict if is_unanimous else "inconclusive"
     headline = f"Averaging {seeds} seeds {_EFFECTS[kind]}"
     # Beating only its unluckiest seed does not show that an ensemble helps, nor is it nothing.
-    if len(counts) > 1 and (counts["better"] or counts["worse"]):
-        side = "better" if counts["better"] else "worse"
+    side = "better" if "better" in seeds_by_verdict else "worse"
+    if not is_unanimous and (clear := seeds_by_verdict.get(side)):
         kind = "mixed"
-        headline = f"The average of {seeds} seeds is {side} than {counts[side]} of them alone"
+        headline = f"The average of {seeds} seeds is {side} than {len(clear)} of them alone"
     tally = [
-        f"{_AGAINST_SEEDS[verdict]} {'each seed alone' if n == seeds else counted(n, 'seed')}"
-        for verdict, n in counts.most_common()
+        f"{_AGAINST_SEEDS[verdict]} {'each seed alone' if is_unanimous else _seeds_named(own)}"
+        for verdict, own in seeds_by_verdict.items()
     ]
     first, gains = comparisons[0], sorted(comparison.difference for comparison in comparisons)
     effect, ends = "The gain is", [points(first.metric, g, "+.2g") for g in (gains[0], gains[-1])]

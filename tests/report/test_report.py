@@ -65,10 +65,16 @@ def test_the_card_on_seeds_says_what_holds_against_each():
     win = replace(tie, p=0.001, difference=0.1)
     for against, kind, headline, detail in (
         ([win, win], "better", "Averaging 2 seeds helps", "clearly better than each seed"),
-        ([win, tie], "mixed", "better than 1 of them", "than 1 seed, and as good as 1 seed"),
+        ([win, tie], "mixed", "better than 1 of them", "than seed 0, and as good as seed 1"),
+        ([win, tie, win, win], "mixed", "better than 3 of them", "than seeds 0, 2 and 3, and as"),
     ):
         card = cards(replace(judged, tta=None, against_seeds=against), 0, None)[0]
         assert card.kind == kind and headline in card.headline and detail in card.detail
+
+
+def test_the_card_on_tta_claims_no_mirror():
+    card = cards(evaluate(staged_run()), 0, None)[0]
+    assert "Test-time augmentation" in card.headline and "mirror" not in card.detail
 
 
 def test_a_perfect_run_of_one_seed_has_a_report():
