@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from .ink import border_of, find_strokes
-from .marks import box_of, extent, stroke_width
+from .strokes import box_of, extent, stroke_width
 
 _SAMPLE = 200
 _FINE = 4  # strokes are measured at this many times the run's resolution

@@ -9,18 +9,10 @@ import numpy as np
 from PIL import Image, ImageOps, ImageStat
 from scipy import ndimage
 
-from .marks import (
-    Writing,
-    box_of,
-    contrast,
-    extent,
-    find_writing,
-    has_too_much_line,
-    highest_near,
-    relative_ink,
-    stroke_width,
-)
+from .filters import contrast, highest_near, relative_ink
+from .marks import Writing, find_writing
 from .ruling import frame_of, without_ruling
+from .strokes import box_of, extent, has_too_much_line, stroke_width
 
 _OVERVIEW_SIDES = 160, 320, 640  # the least, the first that is tried, and the most
 _CLOSE_UP_SIDES = 240, 1_400  # the least and the most

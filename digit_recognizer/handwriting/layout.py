@@ -12,8 +12,9 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
+from .filters import highest_near
 from .judge import OTHER, TOUCHING
-from .marks import CORNERS_TOO, has_too_much_line, highest_near, stroke_width
+from .strokes import CORNERS_TOO, has_too_much_line, stroke_width
 
 Chances = Callable[[list[np.ndarray]], np.ndarray]  # the judge's, for each of some strokes
 

@@ -1,4 +1,4 @@
-"""Dark marks on light paper, and which of them are writing."""
+"""Which of the dark marks on light paper are writing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-Box = tuple[slice, slice]
+from .filters import contrast, highest_near, relative_ink
+from .strokes import CORNERS_TOO, Box, box_of, extent, has_too_much_line, stroke_width, widened
 
 _FAINTEST = 0.03  # of the paper's brightness; print showing through from behind is fainter
 _LEAST_SCORE = 0.12  # grain and the remains of rules score about half of this, faint pencil twice
 _MOST_CANDIDATES, _MOST_MARKS = 6, 1_000
-CORNERS_TOO = np.ones((3, 3), bool)
 
 
 @dataclass(frozen=True)
@@ -37,69 +37,6 @@ class _Mark:
     @property
     def is_cut_off(self) -> bool:
         return self.depth < 0.3
-
-
-def stroke_width(strokes: np.ndarray) -> float:
-    """Twice the area over the outline, which is exact for a long stroke of even width."""
-    edged = np.zeros(np.add(strokes.shape, 2), bool)
-    edged[1:-1, 1:-1] = strokes
-    pairs = [(edged[1:], edged[:-1]), (edged[:, 1:], edged[:, :-1])]
-    pairs += [(edged[1:, 1:], edged[:-1, :-1]), (edged[1:, :-1], edged[:-1, 1:])]
-    # Crofton's formula: from how often lines in four directions cross the outline.
-    outline = np.pi / 8 * np.dot([np.count_nonzero(a != b) for a, b in pairs], [1, 1, 0.707, 0.707])
-    return float(2 * np.count_nonzero(strokes) / max(outline, 1))
-
-
-def has_too_much_line(strokes: np.ndarray) -> bool:
-    """For one character: an 8 or a W is under five times as long as it is high, unlike a grid."""
-    return line_length(strokes) > 5.5
-
-
-def line_length(strokes: np.ndarray) -> float:
-    """In lengths of the longer side."""
-    box = box_of(strokes)
-    return float(strokes.sum() / stroke_width(strokes[box]) / extent(box))
-
-
-def box_of(strokes: np.ndarray) -> Box:
-    return ndimage.find_objects(strokes.astype(np.uint8))[0]
-
-
-def extent(box: Box) -> int:
-    return max(side.stop - side.start for side in box)
-
-
-def widened(box: Box, margin: int) -> Box:
-    rows, columns = (slice(max(0, side.start - margin), side.stop + margin) for side in box)
-    return rows, columns
-
-
-def highest_near(values: np.ndarray, window: int) -> np.ndarray:
-    """SciPy's maximum filter, several times faster: each pass doubles the window."""
-    values = np.pad(values, window // 2, "edge")
-    for _ in range(2):
-        covered = 1
-        while step := min(covered, (window | 1) - covered):
-            values, covered = np.maximum(values[:-step], values[step:]), covered + step
-        values = values.T
-    return values
-
-
-def closed(grey: np.ndarray, window: int) -> np.ndarray:
-    """Without whatever is dark and narrower than `window`."""
-    return -highest_near(-highest_near(grey, window), window)
-
-
-def contrast(grey: np.ndarray, window: int) -> np.ndarray:
-    return highest_near(grey, window) + highest_near(-grey, window)
-
-
-def relative_ink(grey: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    """How much darker than the paper each pixel is, and the paper without marks narrower than
-    `window`. Shadows and the edge of the sheet count as paper."""
-    paper = closed(grey, window)
-    # Light multiplies, so dividing evens out a shadow. Near black it would only magnify noise.
-    return (paper - grey) / np.maximum(paper, 0.4), paper
 
 
 def find_writing(
@@ -298,5 +235,5 @@ def _reach(mark: _Mark, box: Box, pen: float, has_room_for_neighbours: bool) -> 
     if extent(mark.box) < max(0.15 * size, 1.5 * pen):  # a speck, or a crumb of a stroke
         return 0.06
     is_beside = mark.box[1].start >= box[1].stop or mark.box[1].stop <= box[1].start
-    is_as_tall = mark.box[0].stop - mark.box[0].start > 0.7 * size
+    is_as_tall = mark.height > 0.7 * size
     return 0.2 if is_beside and is_as_tall else 0.4 * max(1, extent(mark.box) / size)

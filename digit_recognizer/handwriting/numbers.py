@@ -9,7 +9,7 @@ import numpy as np
 
 from .judge import OTHER, TOUCHING
 from .layout import Piece
-from .marks import line_length
+from .strokes import line_length
 
 # The odds of being a digit, under which a character is turned away. They are set so that about
 # one real digit in 300 is.

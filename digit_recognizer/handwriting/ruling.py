@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from .marks import box_of, closed, contrast, extent, highest_near, relative_ink
+from .filters import closed, contrast, highest_near, relative_ink
+from .strokes import box_of, extent
 
 # A line may drift by one pixel in this many (9°), which allows for perspective and curled paper.
 _STEP = 6

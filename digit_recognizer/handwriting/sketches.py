@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from .marks import highest_near
+from .filters import highest_near
 
 DIGITS = (
     "40131749868340, 50231749868340 4062, 6033274977846020, 40131749868340 7128,"

@@ -14,7 +14,7 @@ import digit_recognizer as dr
 from benchmarks.handwriting_pages import CONDITIONS, render, side_by_side
 from digit_recognizer.engine.inference import Predictor
 from digit_recognizer.handwriting import judge
-from digit_recognizer.handwriting.marks import highest_near
+from digit_recognizer.handwriting.filters import highest_near
 from digit_recognizer.handwriting.numbers import Character, judged
 from digit_recognizer.handwriting.reading import Reader
 from digit_recognizer.report.handwriting import readings_figure
