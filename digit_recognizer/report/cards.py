@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..analysis.evaluation import Evaluation
 from ..analysis.review import Review
 from ..stats.paired import Comparison
 from .label_sentences import rate_sentence, review_headline
-from .wording import counted, unit_of
+from .wording import amount, counted
 
 _SURE = 0.99
 VERDICT_WORDS = {
@@ -39,23 +37,16 @@ class Card:
     detail: str
 
 
-def points(metric: str, value: float, form: str = ".2g") -> str:
-    scale = unit_of(metric)[0]
-    rounded = float(f"{scale * value:{form}}")
-    text = np.format_float_positional(rounded, trim="-", sign=form.startswith("+"))  # no 1e-05
-    return text if scale == 1 else f"{text} points"
-
-
 def _tta(comparison: Comparison) -> Card:
     metric = comparison.metric
     reading = {
         "better": "That gain is more than luck explains: use it.",
         "worse": "That loss is more than luck explains: leave it off.",
-        "equivalent": f"Any effect is under {points(metric, comparison.margin, 'g')}.",
+        "equivalent": f"Any effect is under {amount(metric, comparison.margin, 'g')}.",
         "inconclusive": "That could be luck: a change under "
-        f"{points(metric, comparison.smallest_visible)} would often not show on this many images.",
+        f"{amount(metric, comparison.smallest_visible)} would often not show on this many images.",
     }[comparison.verdict]
-    effect = f"gained {points(metric, comparison.difference, '+.2g')}"
+    effect = f"gained {amount(metric, comparison.difference, '+.2g')}"
     if comparison.fixed is not None:
         effect = f"fixed {counted(comparison.fixed, 'error')} and made {comparison.broken:,} new"
     return Card(
@@ -94,7 +85,7 @@ def _ensemble(comparisons: list[Comparison]) -> Card:
         for verdict, own in seeds_by_verdict.items()
     ]
     first, gains = comparisons[0], sorted(comparison.difference for comparison in comparisons)
-    effect, ends = "The gain is", [points(first.metric, g, "+.2g") for g in (gains[0], gains[-1])]
+    effect, ends = "The gain is", [amount(first.metric, g, "+.2g") for g in (gains[0], gains[-1])]
     if first.fixed is not None:
         effect = "The count of images read correctly changes by"
         ends = [f"{round(gain * first.rows):+,}" for gain in (gains[0], gains[-1])]

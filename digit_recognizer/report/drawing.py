@@ -17,6 +17,7 @@ from ..core.errors import UserError
 from ..core.files import write_atomically
 from ..core.pictures import Images, to_show
 from ..core.progress import note
+from .wording import shortened
 
 FIGURES = Path("figures")
 BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#d9822b", "#2e8b57", "#c0392b", "#6b7280"
@@ -31,11 +32,6 @@ def figures_of(result: object) -> dict[str, Figure]:
 def literal(text: str) -> str:
     """Users' labels and run names stay text: Matplotlib would read $…$ as a formula."""
     return text.replace("$", r"\$")
-
-
-def shortened(name: str, most: int = 22) -> str:
-    """By its middle: long class names often differ only at one end."""
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2 - 1) :]}"
 
 
 def new_figure(title: str, width: float, height: float, columns: int = 1) -> tuple[Figure, Any]:

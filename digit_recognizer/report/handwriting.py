@@ -1,18 +1,17 @@
 """What was read from users' pictures: in words, as JSON and as a figure."""
 
-import base64
-import html
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
-from ..core import as_html, describe
+from ..core import describe
 from ..datasets.targets import shared_start
 from ..handwriting.reading import LARGE_THUMBNAIL, THUMBNAIL, Reading, Readings
-from .drawing import GREEN, ORANGE, RED, figures_of, image_grid, png
+from .drawing import GREEN, ORANGE, RED, figures_of, image_grid
 from .json_values import as_json
+from .wording import shortened
 
 MOST_DRAWN = 40
 _UNSURE = 0.9
@@ -46,7 +45,7 @@ def _remark(reading: Reading) -> str:
 
 
 @describe.register
-def describe_readings(readings: Readings) -> str:
+def _words(readings: Readings) -> str:
     width = max((len(reading.file) for reading in readings), default=0)
     lines = [f"{r.file:<{width}}  {_outcome(r)}{_remark(r)}" for r in readings]
     if not readings.is_calibrated:
@@ -76,15 +75,6 @@ def _json(readings: Readings) -> list[dict]:
 @figures_of.register
 def _figures(readings: Readings) -> dict[str, Figure]:
     return {"predictions": readings_figure(readings)} if any(r.thumbnail for r in readings) else {}
-
-
-@as_html.register
-def _html(readings: Readings) -> str:
-    content = base64.b64encode(png(readings_figure(readings))).decode()
-    return (
-        f"<pre>{html.escape(describe_readings(readings))}</pre>"
-        f'<img alt="Each picture, and what the network saw" src="data:image/png;base64,{content}">'
-    )
 
 
 def readings_figure(readings: Readings) -> Figure:
@@ -120,8 +110,7 @@ def readings_figure(readings: Readings) -> Figure:
 def _short_names(files: list[str]) -> list[str]:
     """Of two lines at most. Where names would read alike, the part of the path that differs."""
     room = 2 * _LINE
-    names = [Path(file).name for file in files]
-    names = [n if len(n) <= room else f"{n[: _LINE - 1]}…{n[-_LINE:]}" for n in names]
+    names = [shortened(Path(file).name, room) for file in files]
     short = []
     for file, name in zip(files, names, strict=True):
         rivals = [f for f, n in zip(files, names, strict=True) if n == name and f != file]

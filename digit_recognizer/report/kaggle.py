@@ -3,8 +3,9 @@
 from ..core import describe
 from ..kaggle import DEFAULT_COMPETITION
 from ..kaggle.score import Score
+from ..stats.metrics import ACCURACY
 from .json_values import as_json, score_json
-from .wording import table, with_interval
+from .wording import score_in, table
 
 
 @as_json.register
@@ -31,8 +32,7 @@ def _words(score: Score) -> str:
     if score.value is None:
         public[2] = ""
     elif score.interval:
-        shown = with_interval(*(f"{share:.3%}" for share in (score.value, *score.interval)))
-        public[1:] = shown, "Kaggle's, on test images"
+        public[1:] = score_in(ACCURACY, score.value, score.interval), "Kaggle's, on test images"
         caveats.append(_interval_caveat(score))
     if run and entry.oof:
         estimate = [str(entry.oof), f"run {run.name}'s, on held-out training images"]

@@ -22,7 +22,7 @@ from ..datasets import review_file
 from ..datasets.text import spreadsheet_text
 from ..store.run import Run
 from . import page_charts, wording
-from .cards import VERDICT_WORDS, cards, points
+from .cards import VERDICT_WORDS, cards
 from .findings import describe_recipe
 from .label_sentences import review_sentences
 from .sentences import describe_additions, describe_collapses, describe_groups, describe_weights
@@ -140,7 +140,7 @@ def report_html(
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
     environment.filters |= {
         "counted": wording.counted,
-        "points": lambda value, form=".2g": points(run.metric_name, value, form),
+        "points": lambda value, form=".2g": wording.amount(run.metric_name, value, form),
         "duration": duration,
         "scaled": lambda value: scale * value,
         "score": lambda value: wording.value_in(run.metric, value, 2),
@@ -150,7 +150,7 @@ def report_html(
         "percent": lambda share, digits=2: f"{share:.{digits}%}",
         "picture": lambda row: picture(run.task, row - 1, brightest),
         "command": lambda words: command_line(*words),
-        "short": lambda text, most=24: text if len(text) <= most else f"{text[: most - 1]}…",
+        "short": lambda text, most=24: wording.shortened(text, most),
     }
     page = environment.get_template("report.html").render(
         run=run,

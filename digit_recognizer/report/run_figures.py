@@ -29,7 +29,7 @@ from .drawing import (
     literal,
     new_figure,
 )
-from .wording import unit_of, verdict_word
+from .wording import shortened, unit_of, verdict_word
 
 FLIPS_SHOWN = 20
 VERDICT_COLOURS = {"better": GREEN, "worse": RED, "equivalent": BLUE, "inconclusive": GREY}
@@ -120,8 +120,7 @@ def intervals_figure(title: str, comparisons: Sequence[Comparison]) -> Figure:
         axes.plot(scale * comparison.difference, y, "o", color=colour, markersize=9, mec="white")
         place = axes.get_yaxis_transform()
         axes.text(1.01, y, verdict_word(comparison), color=colour, va="center", transform=place)
-    names = [c.name if len(c.name) <= 44 else f"{c.name[:21]}…{c.name[-22:]}" for c in comparisons]
-    axes.set_yticks(range(len(comparisons)), [literal(name) for name in names])
+    axes.set_yticks(range(len(comparisons)), [literal(shortened(c.name, 44)) for c in comparisons])
     axes.set_ylim(len(comparisons) - 0.5, -0.5)
     axes.set_xlabel(
         f"gain in {metric.title}{unit and ', in percentage'}{unit}\n"

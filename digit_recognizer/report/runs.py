@@ -10,7 +10,7 @@ from ..core import describe
 from ..core.progress import duration
 from ..store.run import Run
 from .json_values import as_json, comparison_json, score_json
-from .wording import counted, difference, table, value_in, verdict_word, with_interval
+from .wording import counted, difference, score_in, table, value_in, verdict_word
 
 
 def what_differs(run: Run) -> str:
@@ -130,9 +130,7 @@ def _spent(spent: Spent) -> str:
         for side, found in zip(spent.tried, [None, *spent.comparisons], strict=True)
     ]
     lines += [f"Trained (OOF {metric.title}, and the verdict against the best before it):"]
-    expected = with_interval(
-        *(value_in(metric, own, 2) for own in (spent.expected, *spent.interval))
-    )
+    expected = score_in(metric, spent.expected, spent.interval, 2)
     more = "The same command with a larger --budget goes on from here."
     if spent.seconds < 0.9 * spent.budget:
         more = "It ended early: what is left to try did not fit, or would add nothing."
@@ -141,9 +139,13 @@ def _spent(spent: Spent) -> str:
 
 @as_json.register
 def _spent_json(spent: Spent) -> dict:
-    found = {"seconds": spent.budget, "spent": spent.seconds}
-    found |= {"expected_score": spent.expected}
-    tried = [{"name": side.name} | score_json("oof", side.score) for side in spent.tried]
-    story = {"screened": list(map(asdict, spent.screened)), "tried": tried}
-    story["comparisons"] = list(map(comparison_json, spent.comparisons))
-    return as_json(spent.best) | {"budget": found | {"expected_interval": spent.interval} | story}
+    budget = {
+        "seconds": spent.budget,
+        "spent": spent.seconds,
+        "expected_score": spent.expected,
+        "expected_interval": spent.interval,
+        "screened": list(map(asdict, spent.screened)),
+        "tried": [{"name": side.name} | score_json("oof", side.score) for side in spent.tried],
+        "comparisons": list(map(comparison_json, spent.comparisons)),
+    }
+    return as_json(spent.best) | {"budget": budget}

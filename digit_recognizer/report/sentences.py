@@ -10,24 +10,23 @@ from ..datasets.grouping import STRAY_SAME
 from ..engine.device import DeviceCheck
 from ..engine.estimating import Estimate
 from ..stats.accuracy import Accuracy
-from ..stats.metrics import Measured
+from ..stats.metrics import ACCURACY, Measured
 from ..store.run import Run
 from .findings import describe_recipe
-from .wording import comparison_lines, counted, detail, table, title_of, value_in, with_interval
+from .wording import comparison_lines, counted, detail, score_in, table, title_of, value_in
 
 MOST_COLLAPSES = 3
 
 
 @describe.register
 def _accuracy(accuracy: Accuracy) -> str:
-    score = with_interval(*(f"{share:.3%}" for share in (accuracy.value, *accuracy.interval)))
+    score = score_in(ACCURACY, accuracy.value, accuracy.interval)
     return f"{score}, {accuracy.errors:,} wrong of {accuracy.rows:,}"
 
 
 @describe.register
 def _measured(score: Measured) -> str:
-    shown = with_interval(*(value_in(score.metric, own) for own in (score.value, *score.interval)))
-    return f"{shown} on {counted(score.rows, 'row')}"
+    return f"{score_in(score.metric, score.value, score.interval)} on {counted(score.rows, 'row')}"
 
 
 @describe.register

@@ -5,14 +5,21 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from ..core import VERBOSE
-from ..stats import ALPHA
+from ..stats import ALPHA, Interval
 from ..stats.metrics import Measured, Metric, Scored, metric_named
 from ..stats.paired import Comparison
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(name: str, most: int = 22) -> str:
+    """By its middle: long class names often differ only at one end."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2 - 1) :]}"
 
 
 def detail(*lines: str) -> list[str]:
@@ -54,11 +61,17 @@ def unit_of(metric: str) -> tuple[int, str]:
 
 def amount(metric: str, value: float, form: str = ".2g") -> str:
     scale, unit = unit_of(metric)
-    return f"{scale * value:{form}}{unit}"
+    rounded = float(f"{scale * value:{form}}")
+    text = np.format_float_positional(rounded, trim="-", sign=form.startswith("+"))  # no 1e-05
+    return f"{text}{unit}"
 
 
 def with_interval(value: str, low: str, high: str) -> str:
     return f"{value} (95% interval {low.rstrip('%')} to {high.rstrip('%')})"
+
+
+def score_in(metric: Metric, value: float, interval: Interval, digits: int = 3) -> str:
+    return with_interval(*(value_in(metric, end, digits) for end in (value, *interval)))
 
 
 def difference(comparison: Comparison) -> str:
