@@ -111,8 +111,8 @@ def findings(audit: Audit) -> list[str]:
         f"{audit.constant_pixels.sum()} of {audit.constant_pixels.size} positions never change.",
     ]
 
-    if audit.task.train_ids is not None:  # the lines on cells and pixels say nothing of photos
-        lines = lines[1:2] if audit.task.is_photographic else lines[1:]
+    if task.train_ids is not None:  # the lines on cells and pixels say nothing of photos
+        lines = lines[1:2] if task.is_photographic else lines[1:]
 
     blank = f"{len(audit.blank_rows)} in training"
     blank += f" ({_rows(task, audit.blank_rows)})" if len(audit.blank_rows) else ""
@@ -142,9 +142,7 @@ def findings(audit: Audit) -> list[str]:
             lines[-1] += f" Near-copies: {more:,} more.{_by_chance(more, overlap.rows)}"
         if overlap.trains_on_test:
             lines[-1] += " That is training on the test: no submission will be written."
-        traits = (
-            "light, colour or texture" if audit.task.is_photographic else "ink, position or size"
-        )
+        traits = "light, colour or texture" if task.is_photographic else "ink, position or size"
         shifted = [s for s in audit.shifts if s.p < ALPHA]
         shown = shifted or [max(audit.shifts, key=lambda shift: shift.distance)]
         gaps = "; ".join(f"{s.trait}, KS distance {s.distance:.3f}, {p_value(s.p)}" for s in shown)

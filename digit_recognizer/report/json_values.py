@@ -94,9 +94,8 @@ def _run(run: Run) -> dict:
         found["added_rows"] = dict(run.plan.added.rows)
     if run.plan.kind == "cv":
         found |= {"oof_rows": len(run.labels), "refit": run.has_refits}
-        return found | score_json(
-            "oof", run.oof_score, None if run.labels.ndim == 2 else run.oof_accuracy
-        )
+        accuracy = None if run.labels.ndim == 2 else run.oof_accuracy
+        return found | score_json("oof", run.oof_score, accuracy)
     (member,) = run.all_members
     return found | {
         "kept_epoch": member.kept_epoch,

@@ -96,9 +96,8 @@ def _words(judgement: Judgement) -> str:
         )
     lines += [line for side in sides if side.run for line in describe_imports(side.run, side.name)]
     lines += _about_the_winner(judgement)
-    return "\n".join(
-        [*dict.fromkeys(lines)] + [f"Left out {reason}." for reason in judgement.left_out]
-    )
+    left_out = [f"Left out {reason}." for reason in judgement.left_out]
+    return "\n".join([*dict.fromkeys(lines), *left_out])
 
 
 @as_json.register
@@ -139,9 +138,7 @@ def _trained(trained: Trained) -> str:
     else:
         lines.append(str(trained.best))
     if trained.against_plain:
-        flags = " and ".join(
-            dict.fromkeys(f"--{flag}" for flag, _ in trained.best.plan.added.flags)
-        )
+        flags = " and ".join(f"--{flag}" for flag in dict(trained.best.plan.added.flags))
         lines += [f"With {flags}, against the run without:", str(trained.against_plain)]
     return "\n".join(lines)
 

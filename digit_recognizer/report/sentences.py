@@ -130,53 +130,44 @@ def describe_run(run: Run) -> str:
     what = f"a blend of {len(run.parts)}" if run.parts else f"recipe {plan.recipe.name}"
     what += f" with {plan.recipe.model}" if plan.recipe.model and not run.parts else ""
     cost = "" if plan.added.is_import else f"; its models took {duration(run.seconds)} in all"
-    head = f"Run {run.name} ({what}{cost})"
+    lines = [*describe_collapses(run), f"Run {run.name} ({what}{cost})"]
     if plan.trained[0].recipe.backbone:
-        head += f"\n{describe_recipe(plan)}"
+        lines.append(describe_recipe(plan))
     if plan.recipe.average:
-        head += f"\nWeights are averaged over the last {plan.recipe.average:.0%} of the epochs."
-    head = "\n".join(
-        [
-            *describe_collapses(run),
-            head,
-            *describe_weights(run),
-            *describe_groups(run),
-            *describe_additions(run),
-        ]
-    )
-    if plan.kind == "cv":
-        head += (
-            f"\n{plan.folds} folds × {counted(plan.seeds, 'seed')}: each training row is scored "
-            '"out of fold" (OOF), by models that never saw it.'
-        )
-        if run.metric_name != "accuracy" and run.labels.ndim == 1:
-            head += f"\nThe likeliest class is right in {run.oof_accuracy}"
-        return f"{head}\nOOF {run.metric.title}: {run.oof_score}"
+        lines.append(f"Weights are averaged over the last {plan.recipe.average:.0%} of the epochs.")
+    lines += describe_weights(run) + describe_groups(run) + describe_additions(run)
+    lines += _out_of_fold(run) if plan.kind == "cv" else _one_model(run)
+    return "\n".join(lines)
+
+
+def _out_of_fold(run: Run) -> list[str]:
+    lines = [
+        f"{run.plan.folds} folds × {counted(run.plan.seeds, 'seed')}: each training row is scored "
+        '"out of fold" (OOF), by models that never saw it.'
+    ]
+    if run.metric_name != "accuracy" and run.labels.ndim == 1:
+        lines.append(f"The likeliest class is right in {run.oof_accuracy}")
+    return [*lines, f"OOF {run.metric.title}: {run.oof_score}"]
+
+
+def _one_model(run: Run) -> list[str]:
     (member,) = run.members.values()
-    last = member.history[-1]
-    if plan.kind == "all-rows":
-        return f"{head}\nKept the last epoch, {last.number}. No rows were held out to score it."
+    recipe, last = run.plan.recipe, member.history[-1].number
+    if run.plan.kind == "all-rows":
+        return [f"Kept the last epoch, {last}. No rows were held out to score it."]
     kept, final = validation_scores(run)
-    kept_cells = [f"kept epoch {member.kept_epoch}", str(kept)]
-    if plan.recipe.keep == "last":
-        scores = [
-            [
-                *kept_cells,
-                "a little flattering: these rows steered the training"
-                * plan.recipe.needs_validation,
-            ]
-        ]
-    else:
-        scores = [
-            [*kept_cells, "a little flattering: these rows chose the epoch"],
-            [f"last epoch {last.number}", str(final), ""],
-        ]
-    planned = plan.recipe.epochs_for(len(run.folds) - kept.rows)
-    if last.number < planned:
-        head += f"\nIt no longer improved, and so stopped after {last.number} of {planned} epochs."
+    scores = [[f"kept epoch {member.kept_epoch}", str(kept), ""]]
+    if recipe.keep != "last":
+        scores[0][2] = "a little flattering: these rows chose the epoch"
+        scores.append([f"last epoch {last}", str(final), ""])
+    elif recipe.needs_validation:
+        scores[0][2] = "a little flattering: these rows steered the training"
+    lines = []
+    if last < (planned := recipe.epochs_for(len(run.folds) - kept.rows)):
+        lines.append(f"It no longer improved, and so stopped after {last} of {planned} epochs.")
     if run.metric_name != "accuracy":
-        head += f"\nValidation {run.metric.title}: {validation_score(run)}"
-    return f"{head}\nValidation accuracy, on rows that it did not train on:\n{table(scores)}"
+        lines.append(f"Validation {run.metric.title}: {validation_score(run)}")
+    return [*lines, "Validation accuracy, on rows that it did not train on:", table(scores)]
 
 
 @describe.register
