@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+from scipy.special import softmax
 
 from ..core import CACHE
 from ..core.errors import UserError
@@ -30,7 +31,8 @@ class Judge:
 
     def chances(self, inks: np.ndarray) -> np.ndarray:
         """Of each digit, of OTHER and of TOUCHING, for N×H×W of light ink on black."""
-        return _softmax(np.maximum((_features(inks) - self.middle) @ self.first, 0) @ self.second)
+        hidden = np.maximum((_features(inks) - self.middle) @ self.first, 0)
+        return softmax(hidden @ self.second, axis=1)
 
 
 def judge_of(inks: np.ndarray, labels: np.ndarray) -> Judge | None:
@@ -73,17 +75,12 @@ def _fitted(features: np.ndarray, targets: np.ndarray, rng: np.random.Generator)
         rows = rng.integers(len(inputs), size=_BATCH)
         given = inputs[rows] + noise[step % len(noise)]
         hidden = np.maximum(given @ first, 0)
-        error = (_softmax(hidden @ second) - wanted[rows]) / _BATCH
+        error = (softmax(hidden @ second, axis=1) - wanted[rows]) / _BATCH
         slopes = given.T @ (error @ second.T * (hidden > 0)), hidden.T @ error
         for weight, speed, slope in zip(weights, speeds, slopes, strict=True):
             speed[:] = 0.9 * speed + slope + 1e-3 * weight
             weight -= 0.05 * (1 - step / steps) * speed
     return Judge(middle, first / spread, second)
-
-
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    odds = np.exp(scores - scores.max(1, keepdims=True))
-    return odds / odds.sum(1, keepdims=True)
 
 
 def _features(inks: np.ndarray) -> np.ndarray:

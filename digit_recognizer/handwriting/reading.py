@@ -97,6 +97,7 @@ class Reader:
     def read(self, pictures: Given | Iterable[Given], tta: bool = False) -> Readings:
         """Labels files, folders' pictures and PIL images. An unreadable file is a result."""
         framing, sources = self._framing, named_pictures(pictures)
+        enough = LONGEST_SIDE if framing else LONGEST_STORED_SIDE
         pages: list[tuple[Reading, Lines]] = []
         with (
             progress("Reading pictures", len(sources)) as advance,
@@ -106,9 +107,7 @@ class Reader:
             pack = Packer(stored)
             for name, source in sources:
                 try:
-                    picture, shrunk = opened(
-                        source, LONGEST_SIDE if framing else LONGEST_STORED_SIDE
-                    )
+                    picture, shrunk = opened(source, enough)
                 except UserError as error:
                     pages.append((Reading(name, "unreadable", error=str(error)), []))
                 else:
@@ -131,13 +130,10 @@ class Reader:
                     np.stack([c.seen for c in found]) if framing else Pictures(path, pack.index())
                 )
                 labelled = iter(self._labelled(found, given, tta))
-        readings = (
-            _finished(
-                reading,
-                [[c if isinstance(c, str) else next(labelled) for c in line] for line in lines],
-            )
-            for reading, lines in pages
-        )
+        readings = []
+        for reading, lines in pages:
+            lines = [[c if isinstance(c, str) else next(labelled) for c in line] for line in lines]
+            readings.append(_finished(reading, lines))
         return Readings(tuple(readings), is_calibrated=self._predictor.run.plan.kind != "all-rows")
 
     def _written(self, framing: StrokeFraming, picture: Image.Image, shrunk: float) -> Lines:

@@ -45,9 +45,8 @@ def wilson(share: float, rows: float, errors: float) -> Interval:
     """The shares that lie within so many of their own standard errors of this one."""
     pull = errors**2 / rows
     centre, reach = share + pull / 2, (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-    return float(max((centre - reach) / (1 + pull), 0)), float(
-        min((centre + reach) / (1 + pull), 1)
-    )
+    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
+    return float(max(low, 0)), float(min(high, 1))
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -55,10 +54,10 @@ def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.nda
     return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, -1)
 
 
-def commonest_confusions(counts: np.ndarray, *, most: int = 5) -> list[tuple[int, int, int]]:
-    """(label, prediction, count), largest first."""
+def commonest_confusions(counts: np.ndarray) -> list[tuple[int, int, int]]:
+    """The five largest, as (label, prediction, count)."""
     pairs = [(int(i), int(j), int(counts[i, j])) for i, j in np.argwhere(counts) if i != j]
-    return sorted(pairs, key=lambda pair: -pair[2])[:most]
+    return sorted(pairs, key=lambda pair: -pair[2])[:5]
 
 
 def consensus_errors(labels: np.ndarray, predicted_by_seed: np.ndarray) -> np.ndarray:

@@ -43,11 +43,8 @@ def fit_shares(targets: np.ndarray, parts: np.ndarray) -> np.ndarray:
         value = np.log(totals).sum(dtype=float) - sharpness * logs[labels, rows].sum(dtype=float)
         errors /= totals
         errors[labels, rows] -= 1
-        return (
-            value,
-            sharpness * (flat @ (errors / mixed).ravel()),
-            (errors * logs).sum(dtype=float),
-        )
+        by_share = sharpness * (flat @ (errors / mixed).ravel())
+        return value, by_share, (errors * logs).sum(dtype=float)
 
     def with_priors(values: np.ndarray) -> tuple[float, np.ndarray]:
         """Imaginary rows pull towards equal shares and no sharpening, in case rows are few."""
@@ -58,13 +55,9 @@ def fit_shares(targets: np.ndarray, parts: np.ndarray) -> np.ndarray:
         return value, np.append(sharpness * by_sharpness + values[0], slope)
 
     start = np.zeros(len(parts) + 1)
+    bounds = [(-6, 6)] * len(start)
     best = scipy.optimize.minimize(
-        with_priors,
-        start,
-        jac=True,
-        bounds=[(-6, 6)] * len(start),
-        tol=1e-6,
-        options={"maxiter": 50},
+        with_priors, start, jac=True, bounds=bounds, tol=1e-6, options={"maxiter": 50}
     )
     shares, sharpness = scipy.special.softmax(best.x[1:]), float(np.exp(best.x[0]))
     # A minor part stays only if it gains more than chance would (Akaike's criterion).

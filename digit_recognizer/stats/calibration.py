@@ -14,9 +14,8 @@ def as_classes(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarra
     """Tags become rows of two classes: one row for each tag of each image."""
     if labels.ndim == 1:
         return labels, probabilities
-    return labels.ravel().astype(int), np.stack([1 - probabilities, probabilities], -1).reshape(
-        -1, 2
-    )
+    pairs = np.stack([1 - probabilities, probabilities], -1)
+    return labels.ravel().astype(int), pairs.reshape(-1, 2)
 
 
 def with_temperature(

@@ -71,13 +71,13 @@ class NoiseRate:
         return 1 - self.interval[1], 1 - self.interval[0]
 
 
-def noise_rate(strata: Sequence[Stratum], *, alpha: float = ALPHA) -> NoiseRate:
+def noise_rate(strata: Sequence[Stratum]) -> NoiseRate:
     """Adds up the strata's exact limits. Normal intervals fail here: most samples find nothing."""
     strata = [stratum for stratum in strata if stratum.rows]
     rows = sum(stratum.rows for stratum in strata)
-    # A stratum that was reviewed in full has no sampling error, and uses none of alpha.
+    # A stratum that was reviewed in full has no sampling error, and uses none of ALPHA.
     sampled = sum(0 < stratum.reviewed < stratum.rows for stratum in strata)
-    low, high = np.sum([stratum.limits(alpha / max(sampled, 1)) for stratum in strata], 0)
+    low, high = np.sum([stratum.limits(ALPHA / max(sampled, 1)) for stratum in strata], 0)
     estimate = None
     if all(stratum.reviewed for stratum in strata):
         estimate = sum(s.rows * s.wrong / s.reviewed for s in strata) / rows

@@ -58,9 +58,8 @@ class Metric:
     ) -> np.ndarray:
         """Each fold's decisions, by the rule that is fitted on the other folds."""
         if self.name == "auc" and (targets.ndim == 2 or probabilities.shape[1] == 2):
-            return (
-                probabilities  # one temperature leaves their order as it is; one a fold would not
-            )
+            # One temperature leaves their order as it is; one for each fold would not.
+            return probabilities
         inside = [folds == fold for fold in np.unique(folds)]
         parts = [self.fit(targets[~i], probabilities[~i])(probabilities[i]) for i in inside]
         return np.concatenate(parts)[folds.argsort(kind="stable").argsort()]
@@ -91,10 +90,10 @@ class Metric:
         if self.unseen and len(counts):
             # A class of few rows that are all right, or all wrong, shows no spread, yet has one.
             variance += np.mean(self.unseen / np.square(counts + 1.0)) / len(counts)
-        worth = (
-            share * (1 - share) * span**2 / variance if 0 < share < 1 and variance > 1e-24 else 0
-        )
-        worth = worth or (np.sum(counts[counts.argsort()[:1]]) or rows) / effect
+        if 0 < share < 1 and variance > 1e-24:
+            worth = share * (1 - share) * span**2 / variance
+        else:  # there is no spread to go by, so the rarest class's rows count
+            worth = (counts.min() if len(counts) else rows) / effect
         low, high = (self.lowest + span * end for end in wilson(share, worth, errors))
         return Measured(self, value, (low, high), rows)
 
