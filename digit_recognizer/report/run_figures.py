@@ -13,7 +13,7 @@ from ..analysis.evaluation import Evaluation, validation
 from ..analysis.suspects import probability_of
 from ..analysis.training import Trained
 from ..stats.decisions import likeliest_of
-from ..stats.metrics import metric_named
+from ..stats.metrics import Metric
 from ..stats.paired import Comparison
 from ..stats.scores import accuracy
 from ..store.run import Run
@@ -106,9 +106,8 @@ def _trained(trained: Trained) -> dict[str, Figure]:
     return figures
 
 
-def intervals_figure(title: str, comparisons: Sequence[Comparison]) -> Figure:
+def intervals_figure(title: str, metric: Metric, comparisons: Sequence[Comparison]) -> Figure:
     figure, axes = new_figure(title, 9, 1.7 + 0.5 * len(comparisons))
-    metric = metric_named(comparisons[0].metric)
     scale, unit = unit_of(metric.name)
     margin = scale * comparisons[0].margin
     axes.axvspan(-margin, margin, color=BLUE, alpha=0.08, linewidth=0)
@@ -149,7 +148,8 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Figure]:
     worst = worst_errors(run.labels, calibrated)
     figures = {}
     if comparisons := evaluation.comparisons:
-        figures["cv_verdicts"] = intervals_figure("Do TTA and ensembling help?", comparisons)
+        title = "Do TTA and ensembling help?"
+        figures["cv_verdicts"] = intervals_figure(title, run.metric, comparisons)
     if run.trained_by_steps:
         figures["cv_curves"] = curves_figure(run)
     if evaluation.confusion.size:
@@ -167,7 +167,7 @@ def _judgement(judgement: Judgement) -> dict[str, Figure]:
     if all(a is pairs[0][0] for a, _ in pairs):
         title = f"Against {pairs[0][0].name}"
         named = [replace(c, name=b.name) for c, (_, b) in zip(comparisons, pairs, strict=True)]
-    figures = {"compare_intervals": intervals_figure(title, named[:40])}
+    figures = {"compare_intervals": intervals_figure(title, judgement.rows.metric, named[:40])}
 
     if judgement.rows.images is not None:
         (a, b), comparison = max(

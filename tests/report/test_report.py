@@ -77,6 +77,11 @@ def test_the_card_on_tta_claims_no_mirror():
     assert "Test-time augmentation" in card.headline and "mirror" not in card.detail
 
 
+def test_a_figure_of_two_classes_does_not_call_their_f1_micro():
+    judged = evaluate(staged_run(classes="ab").judged_by("f1"))
+    assert judged.plot()["cv_verdicts"].axes[0].get_xlabel().startswith("gain in F1\n")
+
+
 def test_a_perfect_run_of_one_seed_has_a_report():
     text = page_text(staged_run(errors=0, seeds=1))
     assert "With one seed there is nothing" in text and "None: every prediction" in text
