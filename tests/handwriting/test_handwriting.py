@@ -302,7 +302,7 @@ def test_confidence_is_the_test_rows_probability_calibrated(trained):
 
 
 @pytest.mark.parametrize("is_calibrated", [True, False])
-def test_single_models_on_transposed_letters(is_calibrated):
+def test_single_models_on_transposed_letters(is_calibrated, undrawn):
     labels = np.array(list("abcdefghij"))[real_digits()[1][:260]]
     write_competition("data", mnist()[:260].swapaxes(2, 3).reshape(260, -1), labels)
     digits("train", *TINY, "--transpose", *["--all-rows"] * (not is_calibrated))

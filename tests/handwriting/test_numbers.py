@@ -165,6 +165,7 @@ def test_grain_does_not_become_ink_in_a_tiny_picture(reader):
         assert reading.characters[0].box == pytest.approx(clean.characters[0].box, abs=1)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_judge_is_fitted_once_and_again_if_its_file_is_damaged(trained, monkeypatch):
     written("2027").save("year.png")
     assert digits("predict", "year.png", "--json").json[0]["label"] == 2027

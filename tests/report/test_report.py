@@ -102,7 +102,7 @@ def test_the_report_stays_small_whatever_the_data(shape):
     assert write_report(run).stat().st_size < 3_000_000
 
 
-def test_a_file_that_cannot_be_written_stops_neither_the_judging_nor_the_others():
+def test_a_file_that_cannot_be_written_stops_neither_the_judging_nor_the_others(undrawn):
     # Permissions would not stop root, but a folder in the file's place stops everyone.
     (staged_run().folder / "suspects.csv").mkdir()
     outcome = digits("evaluate-cv", "--run", "staged", "--json")
