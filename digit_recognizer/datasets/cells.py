@@ -1,11 +1,9 @@
 """Tables that keep all of an image's pixels in one cell, as FER-2013 does."""
 
-import csv
-import io
 import re
 from dataclasses import replace
 
-from .text import Line, TextTable, is_number
+from .text import TextTable, as_line, is_number
 
 FEWEST_PIXELS = 16
 
@@ -34,10 +32,6 @@ def spread_out(table: TextTable) -> TextTable:
         pixels = [f"pixel{i}" for i in range(count)] if is_header else _values(row[column])
         return [*row[:column], *pixels, *row[column + 1 :]]
 
-    def line(given: Line) -> Line:
-        csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells(table.cells(given)))
-        return given[0], text.getvalue()
-
     head = [cells(row) for row in table.head if len(row) > column]
-    width = table.width + count - 1
-    return replace(table, separator=",", width=width, head=head, lines=map(line, table.lines))
+    lines = ((line[0], as_line(cells(table.cells(line)), ",")) for line in table.lines)
+    return replace(table, separator=",", width=table.width + count - 1, head=head, lines=lines)

@@ -4,7 +4,6 @@ Two different handwritten 1s can be nearer than a 5 and its own copy, so no fixe
 copies. A pair counts when it aligns many times better than look-alikes of its kind usually do.
 """
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from ..core.memory import keep_freed_memory
 from .alignment import Pair, borders, by_ink, by_spectrum, facing, mismatch, smoothed, unit
+from .limits import THREADS
 
 # A pair's mismatch, as a share of the usual one. The loosest counts only where copies are common
 # and many of them are barely found, as then others are being missed.
@@ -23,7 +23,6 @@ PHOTO_COPY = 0.03  # at this size, photos of parts from one factory pass a loose
 ANY_COPY, NO_COPY = 0.0002, 0.06  # mismatches that need no comparing
 LARGEST_BY_LIKELY = 16
 FEATURES, LANDMARKS, LEAF, BLOCK, MOST_ROUNDS = 40, 500, 256, 512, 10
-THREADS = min(8, os.cpu_count() or 1)  # NumPy lets go of the interpreter as it computes
 
 
 def _in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

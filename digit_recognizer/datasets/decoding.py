@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,8 @@ from ..core.pictures import LONGEST_STORED_SIDE, THUMBNAIL_SIDE, Packer, Picture
 from ..core.progress import progress
 from ..core.task import digest
 from .album import Entry
-from .limits import MOST_PICTURES, MOST_SMALL_VALUES
-from .picture_file import open_picture
+from .limits import MOST_PICTURES, MOST_SMALL_VALUES, THREADS
+from .picture_file import as_image, open_picture
 
 VERSION = 1  # of the decoding: what an earlier one has left in the cache is not used
 PROBED, A_TASK = 100, 32
@@ -65,20 +66,14 @@ def _converted(
         picture, problem = (blank, found) if isinstance(found, str) else (found, "")
         if not shape:
             return *stored_form(picture), problem
-        picture = picture.convert("L" if shape[0] == 1 else "RGB").resize((shape[2], shape[1]))
-        return b"", np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1), problem
+        return b"", as_image(picture, shape), problem
 
-    # Pillow lets go of the interpreter as it decodes; small pictures leave it no time to.
-    threads = 1 if shape else min(8, os.cpu_count() or 1)
+    threads = 1 if shape else THREADS  # small pictures leave Pillow no time to share
     with ThreadPoolExecutor(threads) as pool, progress("Decoding pictures", len(files)) as advance:
-        for start in range(
-            0, len(files), step := 8 * threads * A_TASK
-        ):  # so that few wait in memory
-            some = files[start : start + step]
-            tasks = (some[i : i + A_TASK] for i in range(0, len(some), A_TASK))
-            for found in pool.map(lambda task: list(map(convert, task)), tasks):
-                yield from found
-                advance(len(found))
+        tasks = batched(files, A_TASK, strict=False)
+        for found in pool.map(lambda task: list(map(convert, task)), tasks, buffersize=8 * threads):
+            yield from found
+            advance(len(found))
 
 
 def _decode(files: Sequence[Entry], path: Path, like: Decoded | None) -> dict[str, np.ndarray]:

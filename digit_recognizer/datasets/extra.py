@@ -14,9 +14,10 @@ from ..core.progress import note
 from ..core.task import Task, digest
 from .forms import class_positions, key_of
 from .group_column import group_cells
-from .grouping import STRAY_NEAR, STRAY_SAME, copies_with, is_blank, overlap_of
+from .grouping import are_too_many, copies_with, is_blank, overlap_of
 from .labels import some_of
 from .loading import training_rows
+from .picture_file import as_image
 from .submissions import Answers
 from .tables import ImageRows
 
@@ -54,9 +55,8 @@ def like(task: Task, rows: ImageRows, source: str) -> tuple[np.ndarray, Images]:
     if channels not in (1, 3):
         raise UserError(f"--extra {source}: its images must be {channels}×{height}×{width} too.")
     note(f"--extra {source}: its images are resized to {channels}×{height}×{width}.")
-    pictures = (p.convert("L" if channels == 1 else "RGB") for p in each_picture(given))
-    images = np.stack([np.atleast_3d(np.asarray(p.resize((width, height)))) for p in pictures])
-    return (images := np.ascontiguousarray(images.transpose(0, 3, 1, 2))), images
+    images = np.array([as_image(picture, task.shape) for picture in each_picture(given)])
+    return images, images
 
 
 def _labels(task: Task, rows: ImageRows, source: str) -> np.ndarray:
@@ -93,7 +93,7 @@ def read_extra(data: Task | str | Path, task: Task) -> Extra:
     is_new = ~np.isin(test, own) & ~is_blank(task.test_images)
     same = np.isin(keys_of(task.test_images), keys := keys_of(thumbnails))[is_new].sum()
     near, most = np.isin(test[is_new], extra).sum(), min(len(test), len(extra))
-    if same > max(2, STRAY_SAME * most) or near > max(2, STRAY_NEAR * most):
+    if are_too_many(int(same), int(near), most):
         raise UserError(
             f"--extra {source}: it holds {near:,} of the {len(test):,} test images, or "
             "near-copies, with their labels, so a submission would be scored on memory. "

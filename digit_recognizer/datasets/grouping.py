@@ -82,6 +82,11 @@ def groups_of(task: Task) -> np.ndarray:
     return _joined(copies, task.train_groups, binds)
 
 
+def are_too_many(same: int, near: int, rows: int) -> bool:
+    """Whether so many copies and near-copies among the test rows can be no accident."""
+    return same > max(2, STRAY_SAME * rows) or near > max(2, STRAY_NEAR * rows)
+
+
 @dataclass(frozen=True)
 class Overlap:
     """Each test image counts once, however often it stands there, and a blank one not at all."""
@@ -96,9 +101,7 @@ class Overlap:
     def trains_on_test(self) -> bool:
         if self.are_pictures:
             return self.near > max(2, STRAY_PICTURES * self.rows)
-        return self.same > max(2, STRAY_SAME * self.rows) or self.near > max(
-            2, STRAY_NEAR * self.rows
-        )
+        return are_too_many(self.same, self.near, self.rows)
 
     def __str__(self) -> str:
         found = f"{self.near:,} of the {self.rows:,} test images"

@@ -53,6 +53,13 @@ def plain(picture: Image.Image) -> Image.Image:
     return _opaque(_eight_bit(ImageOps.exif_transpose(picture) or picture))
 
 
+def as_image(picture: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
+    """Stretched to this C×H×W."""
+    channels, height, width = shape
+    picture = picture.convert("L" if channels == 1 else "RGB").resize((width, height))
+    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
+
+
 def _why_unknown(path: Path) -> str:
     start = b""
     if path.is_file():

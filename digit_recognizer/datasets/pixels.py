@@ -2,12 +2,10 @@
 
 import csv
 import io
-import os
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import batched, chain
 from operator import itemgetter
 
 import numpy as np
@@ -18,10 +16,10 @@ from ..core.progress import note
 from .columns import Columns
 from .labels import one_spelling
 from .layout import check_projected_size
-from .text import Line, TextTable, split, value_of
+from .limits import THREADS
+from .text import Line, TextTable, as_line, split, value_of
 
 VALUES_A_BLOCK = 200_000
-THREADS = min(8, os.cpu_count() or 1)  # pandas lets go of the interpreter as it parses
 ROUNDING = 1e-3  # how far arithmetic may have pushed a pixel past either end of its range
 
 
@@ -34,11 +32,20 @@ class Rows:
 
 def read_rows(table: TextTable, columns: Columns, pixel_columns: list[int]) -> Rows:
     other_columns = sorted(set(range(table.width)) - set(pixel_columns))
-    content, texts, peaks, line_numbers = bytearray(), [], [], []
-    lines, pending = _image_lines(table, columns), deque[Future]()
     is_signed = _runs_from_minus_one(columns, pixel_columns)
+    line_numbers: list[int] = []
+    last_line = ""
 
-    def parse(block: list[Line]) -> tuple[np.ndarray, np.ndarray, list[list[str]]]:
+    def blocks() -> Iterator[Sequence[Line]]:
+        nonlocal last_line
+        size = VALUES_A_BLOCK // table.width + 1
+        for block in batched(_image_lines(table, columns), size, strict=False):
+            line_numbers.extend(number for number, _ in block)
+            check_projected_size(table, len(line_numbers), len(pixel_columns))
+            last_line = block[-1][1]
+            yield block
+
+    def parse(block: Sequence[Line]) -> tuple[np.ndarray, np.ndarray, list[list[str]]]:
         with np.errstate(over="ignore"):  # what is too large is named next
             values, others = _parse(table, block, pixel_columns, other_columns)
         if is_signed:
@@ -49,18 +56,12 @@ def read_rows(table: TextTable, columns: Columns, pixel_columns: list[int]) -> R
         return values.round().astype(np.uint8), peak, others
 
     keep_freed_memory()
+    content, texts, peaks = bytearray(), [], []
     with ThreadPoolExecutor(THREADS) as threads:
-        while (block := list(islice(lines, VALUES_A_BLOCK // table.width + 1))) or pending:
-            if block:
-                line_numbers += [number for number, _ in block]
-                check_projected_size(table, len(line_numbers), len(pixel_columns))
-                pending.append(threads.submit(parse, block))
-                last_line = block[-1][1]
-            if len(pending) > THREADS or not block:
-                pixels, peak, others = pending.popleft().result()
-                content += pixels.data
-                peaks.append(peak)
-                texts += others
+        for pixels, peak, others in threads.map(parse, blocks(), buffersize=THREADS):
+            content += pixels.data
+            peaks.append(peak)
+            texts += others
     if not line_numbers:
         raise UserError(f"{table.file}: a header but no rows. Download or save the file again.")
     if not last_line.endswith(("\n", f"{table.separator}0")):
@@ -70,8 +71,8 @@ def read_rows(table: TextTable, columns: Columns, pixel_columns: list[int]) -> R
         )
     pixels = np.frombuffer(content, np.uint8).reshape(len(line_numbers), -1)
     _settle_scale(table, pixels, np.hstack(peaks), line_numbers)
-    others = zip(other_columns, zip(*texts, strict=True), strict=True)
-    return Rows(pixels, {i: one_spelling(cells) for i, cells in others}, line_numbers)
+    by_column = zip(other_columns, zip(*texts, strict=True), strict=True)
+    return Rows(pixels, {i: one_spelling(cells) for i, cells in by_column}, line_numbers)
 
 
 def _runs_from_minus_one(columns: Columns, pixels: list[int]) -> bool:
@@ -89,15 +90,12 @@ def _image_lines(table: TextTable, columns: Columns) -> Iterator[Line]:
         # Files that were joined end to end repeat their header.
         return (line for line in table.lines if line[1] != first)
     if columns.first_row != table.head[0]:
-        restored = io.StringIO()
-        writer = csv.writer(restored, delimiter=table.separator, lineterminator="\n")
-        writer.writerow(columns.first_row)
-        first = restored.getvalue()
+        first = as_line(columns.first_row, table.separator)
     return chain([(number, first)], table.lines)
 
 
 def _parse(
-    table: TextTable, block: list[Line], pixels: list[int], others: list[int]
+    table: TextTable, block: Sequence[Line], pixels: list[int], others: list[int]
 ) -> tuple[np.ndarray, list[list[str]]]:
     """The pixels, with NaN for what is no number, and the other cells.
 
@@ -113,39 +111,34 @@ def _parse(
             *before, run = text_only.split(separator, pixels[0])
             run, *after = run.rsplit(separator, len(others) - len(before))
             beside = split(separator.join(before + after), separator) if others else []
-            if (
-                '"' not in run
-                and "".join(before + after).count('"') % 2 == 0
-                and len(beside) == len(others)
-            ):
+            are_quotes_beside = '"' not in run and "".join(before + after).count('"') % 2 == 0
+            if are_quotes_beside and len(beside) == len(others):
                 runs.append(run)
                 cells.append(beside)
                 continue
         row = table.cells((number, text))
         runs.append("\n".join(itemgetter(*pixels)(row)).replace(",", ".").replace(separator, "?"))
         cells.append([row[i] for i in others])
-    column = (
-        "\n".join([*runs, ""]).encode().translate(bytes.maketrans(f",{separator}".encode(), b".\n"))
-    )
+    one_a_line = bytes.maketrans(f",{separator}".encode(), b".\n")  # and no decimal commas
+    column = "\n".join([*runs, ""]).encode().translate(one_a_line)
     options = {"na_filter": False, "skip_blank_lines": False, "quoting": csv.QUOTE_NONE}
     try:
         values = pd.read_csv(
             io.BytesIO(column), names=["pixel"], dtype=np.float32, low_memory=False, **options
         )
     except ValueError:
-        values = pd.to_numeric(pd.Series(column.decode().split("\n")[:-1]), errors="coerce").clip(
-            -1, 256
-        )
+        words = pd.Series(column.decode().split("\n")[:-1])
+        values = pd.to_numeric(words, errors="coerce").clip(-1, 256)
     return np.array(values, np.float32).reshape(len(block), -1), cells
 
 
 def _check_range(
-    table: TextTable, columns: Columns, block: list[Line], values: np.ndarray, pixels: list[int]
+    table: TextTable, columns: Columns, block: Sequence[Line], values: np.ndarray, pixels: list[int]
 ) -> None:
     if values.min() >= -ROUNDING and values.max() <= 255 + ROUNDING:
         return
     is_wrong = ~((values >= -ROUNDING) & (values <= 255 + ROUNDING))
-    row, pixel = np.argwhere(is_wrong)[0]
+    row, pixel = np.argwhere(is_wrong)[0].tolist()
     position = pixels[pixel]
     cell = table.cells(block[row])[position]
     fix = "mend or remove the row" if cell else "mend the row, or download a cut file again"

@@ -81,6 +81,12 @@ def split(line: str, separator: str) -> list[str]:
     return list(map(str.strip, cells))
 
 
+def as_line(cells: list[str], separator: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerow(cells)
+    return text.getvalue()
+
+
 def is_number(cell: str) -> bool:
     return cell.isdecimal() or bool(_NUMBER.fullmatch(cell))
 
