@@ -1,7 +1,6 @@
 """Which id each test row has, and which header the submission."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,9 +25,7 @@ def in_first_order(file: object, test: ImageRows, sample: Answers | None) -> Ima
                     f"{file}: its rows are out of the order of its column {name or 1}, and "
                     "are put back. If the file was published like this, remove that column."
                 )
-                labels = None if test.labels is None else test.labels[order]
-                others = {other: values[order] for other, values in test.others.items()}
-                return replace(test, images=test.images[order], labels=labels, others=others)
+                return test.some(order)
     return test
 
 

@@ -2,7 +2,7 @@
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Expected:
     @property
     def is_training(self) -> bool:
         return not self.classes
+
+    def of_test(self) -> Expected:
+        """For test rows, before the training rows' classes are known."""
+        return replace(self, classes=frozenset("?"))
 
     def is_group(self, name: str) -> bool:
         return bool(self.group) and name.casefold() == str(self.group).strip().casefold()

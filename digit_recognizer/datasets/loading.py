@@ -51,10 +51,7 @@ def load(
         task = PRACTICE[data]()
     else:
         expected = Expected(parse_shape(shape), label_column, group)
-        path = Path(data).expanduser()
-        task = replace(
-            _read(find_data(path), expected, transpose, metric), source=str(path.resolve())
-        )
+        task = _read(Path(data).expanduser(), expected, transpose, metric)
     return _judged(task, reading, metric)
 
 
@@ -62,17 +59,20 @@ def load_arrays(data: Any, labels: Any, test: Any, groups: Any, **reading: Any) 
     metric = (metric := reading.pop("metric")) and metric_named(metric).name
     group = reading["group"] if groups is None else "group"
     expected = Expected(parse_shape(reading["shape"]), reading["label_column"], group)
-    rows = [rows_in_memory("data", data, expected, labels, groups)]
-    of_test = replace(expected, classes=frozenset("?"))
-    rows += [] if test is None else [rows_in_memory("test", test, of_test)]
-    if len({own.images.shape[1:] for own in rows}) > 1:
-        sizes = ("×".join(map(str, own.images.shape[1:])) for own in rows[::-1])
+    train = rows_in_memory("data", data, expected, labels, groups)
+    if test is None:
+        test = ImageRows(train.images[:0])
+    else:
+        test = rows_in_memory("test", test, expected.of_test())
+    if test.images.shape[1:] != train.images.shape[1:]:
+        sizes = ("×".join(map(str, rows.images.shape[1:])) for rows in (test, train))
         raise UserError("test: images of {}, but the training images are {}.".format(*sizes))
-    if len(given := getattr(data, "shape", ())) == 4 and rows[0].images.shape[1] > 1:
+    if len(given := getattr(data, "shape", ())) == 4 and train.images.shape[1] > 1:
         reading["shape"] = reading["shape"] or "x".join(map(str, given[1:]))  # for flat rows later
-    train, *tests = map(transposed, rows) if reading["transpose"] else rows
-    both = train, tests[0] if tests else ImageRows(train.images[:0])
-    task = _task(Files(Path("data"), Path("test")), ("data", *both), None, None, expected, metric)
+    if reading["transpose"]:
+        train, test = transposed(train), transposed(test)
+    names = Files(Path("data"), Path("test"))  # the arguments', for messages
+    task = _task(names, ("data", train, test), None, None, expected, metric)
     return _judged(replace(task, source=IN_MEMORY), reading, metric)
 
 
@@ -117,12 +117,6 @@ def _rows(
     return files.train, train, in_first_order(files.test, test, sample)
 
 
-def _label_names(rows: ImageRows) -> tuple[str, ...]:
-    """Columns without names count from 0."""
-    assert rows.labels is not None
-    return rows.label_names or tuple(map(str, range(rows.labels[:1].size)))
-
-
 def _sample_and_key(
     files: Album | Files, expected: Expected
 ) -> tuple[Answers | None, Answers | None, Expected]:
@@ -154,11 +148,12 @@ def _form_for_names(
     )
 
 
-def _read(files: Album | Files, expected: Expected, transpose: bool, metric: str | None) -> Task:
-    stamp = files.stamp
+def _read(path: Path, expected: Expected, transpose: bool, metric: str | None) -> Task:
+    files = find_data(path)
+    stamp = files.stamp  # before reading, so that a change meanwhile is noticed later
     sample, key, expected = _sample_and_key(files, expected)
-    rows = _rows(files, expected, sample, transpose)
-    return replace(_task(files, rows, sample, key, expected, metric), stamp=stamp)
+    task = _task(files, _rows(files, expected, sample, transpose), sample, key, expected, metric)
+    return replace(task, source=str(path.resolve()), stamp=stamp)
 
 
 def _task(
@@ -174,7 +169,7 @@ def _task(
     is_by_place = isinstance(files, Album) and not train.label_names
     may_be_tags = not is_by_place and metric in (None, "f1", "macro-f1", "auc", "log-loss")
     classes, labels = targets_of(
-        source, train.labels, _label_names(train), expected.sample_columns, may_be_tags=may_be_tags
+        source, train.labels, train.label_names, expected.sample_columns, may_be_tags=may_be_tags
     )
     # F1, and a submission of 0 and 1, take the second class for the positive one.
     is_free_to_order = (isinstance(files, Album) or metric == "f1") and labels.ndim == 1
@@ -187,7 +182,7 @@ def _task(
     if key and len(ids):
         answers = replace(key, labels=key_of(key, classes, are_tags)).labels_for(ids, of_test)
     elif test.labels is not None:
-        own = Answers(of_test, ("id", *_label_names(test)), ids, test.labels)
+        own = Answers(of_test, ("id", *test.label_names), ids, test.labels)
         answers = key_of(own, classes, are_tags)
     if answers is not None and not are_tags:
         _check_answers(files.solution or of_test, source, answers, classes)

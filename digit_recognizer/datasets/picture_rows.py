@@ -11,7 +11,7 @@ from ..core.errors import UserError
 from ..core.progress import note
 from .album import Album, Entry
 from .columns import LABEL_NAMES, ROW_NUMBER_NAMES, is_named, plain_name
-from .decoding import decode
+from .decoding import Decoded, decode
 from .labels import check_labels, one_spelling
 from .layout import Expected
 from .picture_file import SUFFIXES
@@ -32,6 +32,17 @@ class _Listed:
     label_names: tuple[str, ...] = ()
     others: dict[str, np.ndarray] = field(default_factory=dict)
     id_name: str = NAME
+
+    def some(self, kept: np.ndarray) -> _Listed:
+        files = [self.files[row] for row in kept]
+        labels = None if self.labels is None else self.labels[kept]
+        others = {name: cells[kept] for name, cells in self.others.items()}
+        return replace(self, files=files, ids=self.ids[kept], labels=labels, others=others)
+
+    def with_images(self, found: Decoded) -> ImageRows:
+        return ImageRows(
+            found.images, self.labels, self.others, self.label_names, found.pictures, self.ids
+        )
 
 
 def _columns(file: Path, finder: Finder) -> tuple[dict[str, np.ndarray], str, list[int]]:
@@ -170,9 +181,8 @@ def _training_rows(album: Album, finder: Finder, expected: Expected) -> _Listed 
         if not more or (more.label_names, [*more.others]) != (train.label_names, [*train.others]):
             return train
         note(f"{album.validation}: its rows train too, as the folds take their place.")
-        ids, labels = (
-            np.concatenate([vars(p)[n] for p in (train, more)]) for n in ("ids", "labels")
-        )
+        assert train.labels is not None and more.labels is not None
+        ids, labels = np.hstack([train.ids, more.ids]), np.concatenate([train.labels, more.labels])
         others = {name: np.hstack([own, more.others[name]]) for name, own in train.others.items()}
         return replace(train, files=train.files + more.files, ids=ids, labels=labels, others=others)
     if any(re.search(r"train.*\.csv", table.name, re.I) for table in album.labelled):
@@ -184,31 +194,19 @@ def _training_rows(album: Album, finder: Finder, expected: Expected) -> _Listed 
 
 
 def _test_rows(album: Album, finder: Finder, expected: Expected, sample: Answers | None) -> _Listed:
-    of_test = replace(expected, classes=frozenset("?"))
-    table = album.test and _from_table(album.test, finder, of_test, "test")
-    for cells in table.others.values() if table and sample else ():
-        if table and sample and set(cells) >= set(sample.ids) > set(table.ids) & set(sample.ids):
-            table = replace(table, ids=cells)  # the sample has ids, and the table their files
-    if table and (not sample or not sample.has_ids or set(table.ids) >= set(sample.ids)):
-        rows = np.flatnonzero(
-            np.isin(table.ids, sample.ids if sample and sample.has_ids else table.ids)
-        )
-        return _some(table, rows)
+    table = _from_table(album.test, finder, expected.of_test(), "test") if album.test else None
     if sample and sample.has_ids:
+        wanted = set(sample.ids)
+        # The sample's ids may be those that name the table's files, or stand in another column.
+        for ids in (table.ids, *table.others.values()) if table else ():
+            if table and set(ids) >= wanted:
+                return replace(table, ids=ids).some(np.flatnonzero(np.isin(ids, sample.ids)))
         return _Listed(finder.files(sample.file, sample.ids.tolist(), "test"), sample.ids)
+    if table:
+        return table
     files = [picture for picture in album.pictures if finder.role(picture)[0] == "test"]
     files.sort(key=lambda p: re.sub(r"\d+", lambda number: number[0].zfill(20), str(p)))
     return _Listed(files, _ids(files))
-
-
-def _some(rows: _Listed, kept: np.ndarray) -> _Listed:
-    return replace(
-        rows,
-        files=[rows.files[row] for row in kept],
-        ids=rows.ids[kept],
-        labels=None if rows.labels is None else rows.labels[kept],
-        others={name: cells[kept] for name, cells in rows.others.items()},
-    )
 
 
 def _apart(
@@ -220,9 +218,9 @@ def _apart(
     note(f"{table}: {len(shared):,} of its rows are test pictures, and are not trained on.")
     row_of = {file: row for row, file in enumerate(train.files)}
     if test.labels is None and len(shared) == len(test.files):
-        key = _some(train, np.array([row_of[file] for file in test.files]))
+        key = train.some(np.array([row_of[file] for file in test.files]))
         test = replace(test, labels=key.labels, label_names=key.label_names)
-    return _some(train, np.flatnonzero([file not in shared for file in train.files])), test
+    return train.some(np.flatnonzero([file not in shared for file in train.files])), test
 
 
 def read_album(
@@ -237,15 +235,11 @@ def read_album(
     if train and (shared := set(train.files) & set(test.files)):
         train, test = _apart(source, train, test, shared)
     if train is None:
-        train = _from_places(
-            album, finder, set(test.files), frozenset() if sample else expected.sample_labels
-        )
+        classes = frozenset() if sample else expected.sample_labels
+        train = _from_places(album, finder, set(test.files), classes)
         for found in (_folder_classes(test.files, finder), _name_classes(test.files)):
-            if (
-                test.labels is None
-                and found
-                and np.isin(found, np.asarray(train.labels)).mean() > 0.5
-            ):
+            are_classes = found and np.isin(found, np.asarray(train.labels)).mean() > 0.5
+            if test.labels is None and are_classes:
                 test = replace(test, labels=np.array(found))
     if test.labels is not None and len(np.unique(test.labels, axis=0)) == 1:  # a placeholder
         test = replace(test, labels=None)
@@ -253,7 +247,7 @@ def read_album(
     decoded = decode(train.files)
     if 2 * len(decoded.problems) > len(train.files):
         raise UserError(f"Most training pictures are unreadable. {min(decoded.problems.values())}")
-    train = _some(train, np.setdiff1d(np.arange(len(train.files)), list(decoded.problems)))
+    train = train.some(np.setdiff1d(np.arange(len(train.files)), list(decoded.problems)))
     of_test = decode(test.files, like=decoded)
     for problems, fate in (
         (decoded.problems, "Left out of the training"),
@@ -265,22 +259,5 @@ def read_album(
             note(f"{fate}: {len(problems) - 20:,} more unreadable pictures.")
     id_name = sample.header[0] if sample and sample.has_ids else test.id_name
     others = {n: cells for n, cells in test.others.items() if plain_name(n) != plain_name(id_name)}
-    return (
-        source,
-        ImageRows(
-            decoded.images,
-            train.labels,
-            train.others,
-            train.label_names,
-            decoded.pictures,
-            train.ids,
-        ),
-        ImageRows(
-            of_test.images,
-            test.labels,
-            {id_name: test.ids} | others,
-            test.label_names,
-            of_test.pictures,
-            test.ids,
-        ),
-    )
+    test = replace(test, others={id_name: test.ids} | others)
+    return source, train.with_images(decoded), test.with_images(of_test)

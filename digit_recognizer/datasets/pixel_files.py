@@ -17,21 +17,16 @@ from .tables import ImageRows, read_table
 from .text import File, is_number, text_table
 
 
-def _by_id(
-    file: File, rows: ImageRows, columns: list[np.ndarray], names: list[str]
-) -> list[np.ndarray]:
-    """The columns but for any ids, in the images' order."""
-    is_id = [len(set(cells)) == len(cells) > 2 and len(columns) > 1 for cells in columns]
-    ids = [(cells, name) for cells, name, own in zip(columns, names, is_id, strict=True) if own]
-    rest = [cells for cells, own in zip(columns, is_id, strict=True) if not own] or columns[-1:]
-    for cells, name in reversed(ids):
+def _in_order_of(file: File, rows: ImageRows, ids: dict[str, np.ndarray]) -> list[int] | slice:
+    """Each image's row among the labels, if both have the same column of ids."""
+    for name, cells in reversed(ids.items()):
         for own_name, own in rows.others.items():
             if plain_name(name) and plain_name(name) == plain_name(own_name):
                 row_of = {cell.lstrip("0"): row for row, cell in enumerate(cells.tolist())}
                 if lacking := [cell for cell in own.tolist() if cell.lstrip("0") not in row_of]:
                     raise UserError(f"{file}: no label for the id {lacking[0]}. Add its row.")
-                return [column[[row_of[cell.lstrip("0")] for cell in own]] for column in rest]
-    return rest
+                return [row_of[cell.lstrip("0")] for cell in own]
+    return slice(None)
 
 
 def _label_table(file: File, rows: ImageRows) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -39,14 +34,18 @@ def _label_table(file: File, rows: ImageRows) -> tuple[np.ndarray, tuple[str, ..
         cells = table.text_rows(None)[1]
     first, names = cells[0].tolist(), [""] * cells.shape[1]
     is_counted = first == list(map(str, range(len(first))))  # as pandas names columns
+    has_counted_header = is_counted and len(cells) == len(rows.images) + 1
     is_worded = not any(map(is_number, first)) and not (cells[1:] == cells[0]).any()
-    if len(cells) == len(rows.images) + 1 and is_counted:
+    if has_counted_header:
         note(f"{file}: one row more than there are images, so its first is taken for a header.")
-    if is_worded or (len(cells) == len(rows.images) + 1 and is_counted):
+    if is_worded or has_counted_header:
         names, cells = first, cells[1:]
-    columns = _by_id(file, rows, [one_spelling(column.tolist()) for column in cells.T], names)
-    labels = columns[0] if len(columns) == 1 else np.stack(columns, 1)
-    return labels, tuple(filter(None, names[-len(columns) :]))
+    columns = [one_spelling(column.tolist()) for column in cells.T]
+    ids = [i for i, own in enumerate(columns) if len(set(own)) == len(own) > 2 and len(columns) > 1]
+    rest = [i for i in range(len(columns)) if i not in ids] or [-1]
+    order = _in_order_of(file, rows, {names[i]: columns[i] for i in ids})
+    labels = np.stack([columns[i][order] for i in rest], 1)
+    return labels if len(rest) > 1 else labels[:, 0], tuple(names[i] for i in rest if names[i])
 
 
 def _with_labels(rows: ImageRows, file: File | None) -> ImageRows:
@@ -62,7 +61,7 @@ def _with_labels(rows: ImageRows, file: File | None) -> ImageRows:
             f"{file}: {len(labels):,} labels for {len(rows.images):,} images. "
             "One file may be cut short; use the two files of one data set."
         )
-    return _checked(replace(rows, labels=labels, label_names=names), file, bool(names))
+    return _checked(replace(rows, labels=labels, label_header=names), file, bool(names))
 
 
 def _checked(rows: ImageRows, file: File, has_header: bool = False) -> ImageRows:
@@ -71,26 +70,18 @@ def _checked(rows: ImageRows, file: File, has_header: bool = False) -> ImageRows
     return rows
 
 
-def _by_usage(rows: ImageRows) -> tuple[ImageRows, ImageRows]:
+def _by_usage(rows: ImageRows) -> tuple[ImageRows, ImageRows | None]:
     """FER-2013's one table says in the column Usage which rows are the test."""
     usage = [cells for name, cells in rows.others.items() if plain_name(name) == "usage"]
     is_test = np.array([bool(re.search("test", cell, re.I)) for cell in usage[0]] if usage else [])
     if is_test.all() or not is_test.any() or rows.labels is None:
-        return rows, ImageRows(rows.images[:0])
+        return rows, None
     others = {name: cells for name, cells in rows.others.items() if plain_name(name) != "usage"}
-    train, test = (
-        ImageRows(
-            rows.images[own],
-            rows.labels[own],
-            {n: c[own] for n, c in others.items()},
-            rows.label_names,
-        )
-        for own in (~is_test, is_test)
-    )
-    return train, test
+    rows = replace(rows, others=others)
+    return rows.some(~is_test), rows.some(is_test)
 
 
-def _read_tables(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
+def _read_tables(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows | None]:
     train, of_test = read_table(files.train, expected, is_bare=bool(files.train_labels))
     train = _with_labels(train, files.train_labels)
     if not files.test:
@@ -99,7 +90,7 @@ def _read_tables(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows
     return train, _with_labels(test, files.test_labels)
 
 
-def _read_numpy(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
+def _read_numpy(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows | None]:
     train, test = read_arrays(files.train, expected.shape)
     if (train := _with_labels(_checked(train, files.train), files.train_labels)).labels is None:
         raise UserError(
@@ -108,10 +99,10 @@ def _read_numpy(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]
         )
     if files.test:
         test = _with_labels(read_arrays(files.test, expected.shape)[0], files.test_labels)
-    return train, test or ImageRows(train.images[:0])
+    return train, test
 
 
-def _read_idx(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
+def _read_idx(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows | None]:
     if files.train_labels is None:
         raise UserError(f"{files.train}: its labels-idx1 file is missing. Put it beside it.")
     train = read_idx(files.train, files.train_labels)
@@ -121,15 +112,17 @@ def _read_idx(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
             f"{files.train}: IDX files give their own shape, here {shape[1]}x{shape[2]}, and "
             "labels. Drop --shape and --label-column."
         )
-    test = read_idx(files.test, files.test_labels) if files.test else ImageRows(train.images[:0])
-    return train, test
+    return train, read_idx(files.test, files.test_labels) if files.test else None
 
 
 def read_pixel_files(files: Files, expected: Expected) -> tuple[ImageRows, ImageRows]:
-    read = (
-        _read_idx if is_idx(files.train) else _read_numpy if is_numpy(files.train) else _read_tables
-    )
-    train, test = read(files, expected)
+    if is_idx(files.train):
+        train, test = _read_idx(files, expected)
+    elif is_numpy(files.train):
+        train, test = _read_numpy(files, expected)
+    else:
+        train, test = _read_tables(files, expected)
+    test = test or ImageRows(train.images[:0])
     if test.images.shape[1:] != train.images.shape[1:]:
         raise UserError(
             f"{files.test or files.train}: test images of {test.images.shape[2:]}, but "

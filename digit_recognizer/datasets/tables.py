@@ -20,9 +20,22 @@ class ImageRows:
     images: np.ndarray  # uint8, N×C×H×W
     labels: np.ndarray | None = None  # text; rows × columns, where each class has its own
     others: dict[str, np.ndarray] = field(default_factory=dict)  # the other columns, by name
-    label_names: tuple[str, ...] = ()  # of the labels' columns, if they have any
+    label_header: tuple[str, ...] = ()  # the names of the labels' columns, if they have any
     pictures: Pictures | None = None  # of which `images` are the thumbnails
     files: np.ndarray | None = None  # the ids of pictures
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """Where each class has a column and those have no names, they count from 0."""
+        if self.label_header or self.labels is None or self.labels.ndim == 1:
+            return self.label_header
+        return tuple(map(str, range(self.labels.shape[1])))
+
+    def some(self, rows: np.ndarray) -> ImageRows:
+        """Of pixel data."""
+        labels = None if self.labels is None else self.labels[rows]
+        others = {name: cells[rows] for name, cells in self.others.items()}
+        return ImageRows(self.images[rows], labels, others, self.label_header)
 
 
 def read_table(
@@ -41,7 +54,7 @@ def read_table(
     in_columns = _label_columns(columns, rows.others, expected)
     if is_bare or in_columns:
         others = {columns.names[i]: c for i, c in rows.others.items() if i not in in_columns}
-        of_test = replace(expected, shape=shape, classes=frozenset("?"))
+        of_test = replace(expected, shape=shape).of_test()
         if is_bare:
             return ImageRows(images, None, others), of_test
         names = tuple(columns.names[i] for i in in_columns if i not in columns.numbered)
@@ -64,11 +77,9 @@ def read_table(
             file, labels.tolist(), rows.line_numbers, expected.classes, expected.sample_labels
         )
     end = (0 if label < pixel_columns[0] else -1) if label in columns.numbered else None
-    classes = frozenset(labels.tolist())
     of_test = replace(expected, shape=shape, label_name=columns.names[label], label_end=end)
-    return ImageRows(images, labels, others), replace(
-        of_test, classes=classes, sample_labels=frozenset()
-    )
+    of_test = replace(of_test, classes=frozenset(labels.tolist()), sample_labels=frozenset())
+    return ImageRows(images, labels, others), of_test
 
 
 def _label_columns(

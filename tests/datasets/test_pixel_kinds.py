@@ -9,6 +9,7 @@ import pytest
 from support import digits, write_csv
 from tables import CLEAN, DIGITS, LABELS, NAMES, assert_holds, by_numpy, message, saved, text
 
+from digit_recognizer.datasets.extra import read_extra
 from digit_recognizer.datasets.loading import load
 
 PARTS = {"train": slice(0, 50), "test": slice(50, 60)}
@@ -131,6 +132,21 @@ def test_a_bad_array_gets_its_message(arrays, expected):
 def test_labels_that_do_not_add_up_are_refused(labels):
     apart("train_x.csv", "train_y.csv", lambda _: table(labels))("train", PARTS["train"])
     assert f"{len(labels)} labels for 50 images" in message("data")
+
+
+def test_one_hot_labels_keep_their_names_when_the_ids_come_last():
+    names = np.array(["cat", "dog", "owl"])[LABELS % 3]
+    saved(text(pd.DataFrame(DIGITS, columns=NAMES).assign(id=range(60))), "data/train.csv")
+    saved(
+        text(pd.get_dummies(names, dtype=int).assign(id=range(60))[::-1]), "data/train_labels.csv"
+    )
+    assert_holds(load("data"), DIGITS, names)
+
+
+def test_extra_rows_may_have_one_hot_labels_without_names():
+    np.savez("own.npz", x=DIGITS[:50], y=ONE_HOT[:50])
+    np.savez("more.npz", x=DIGITS[50:], y=ONE_HOT[50:])
+    np.testing.assert_array_equal(read_extra("more.npz", load("own.npz")).labels, LABELS[50:])
 
 
 def test_an_id_without_a_label_is_named():
