@@ -1,9 +1,12 @@
 """The forms of a submission: which one a sample shows, and predictions to and from each.
 
-label          one class                      probability    that of one of two classes
-tags           a set, with spaces between     probabilities  a column for each class or tag
-top            the K likeliest classes        (nothing)      no sample: the metric chooses
-    number         0 or 1, for two classes that only folders' or files' names spell
+label          one class
+number         0 or 1, for two classes that only folders' or files' names spell
+tags           a set, with spaces between
+top            the K likeliest classes
+probability    that of one of two classes
+probabilities  a column for each class or tag
+(nothing)      no sample: the metric chooses
 """
 
 import re
@@ -61,18 +64,12 @@ def form_of(sample: Answers | None, classes: Sequence[str], are_tags: bool) -> t
         return "probabilities", "auc" if are_tags else "log-loss"
     if are_tags:
         return "tags", "f1"
-    first, are_fractions = (
-        str(sample.labels[0]),
-        (numbers_in(np.unique(sample.labels)) % 1 > 0).any(),
-    )
+    are_fractions = (numbers_in(np.unique(sample.labels)) % 1 > 0).any()
     if len(classes) == 2 and are_fractions and _are_shares(sample.labels, classes):
         return "probability", "auc"
-    guesses = first.split()
-    if (
-        len(guesses) > 1
-        and first not in classes
-        and np.isin(guesses, one_word(classes)).mean() >= 0.5
-    ):
+    first = str(sample.labels[0])
+    guesses = [] if first in classes else first.split()
+    if len(guesses) > 1 and np.isin(guesses, one_word(classes)).mean() >= 0.5:
         return "top", f"map@{len(guesses)}"
     return "label", "accuracy"
 
@@ -82,15 +79,17 @@ def one_word(classes: Sequence[str]) -> list[str]:
 
 
 def check_metric(metric: Metric, classes: Sequence[str]) -> None:
-    if (
-        metric.name == "kappa"
-        and len(classes) > 2
-        and not all(re.search(r"\d", c) for c in classes)
-    ):
+    are_ordered = len(classes) <= 2 or all(re.search(r"\d", name) for name in classes)
+    if metric.name == "kappa" and not are_ordered:
         raise UserError(
             f"--metric kappa needs grades in an order, which {', '.join(classes[:4])} do not "
             "show. Write the labels as numbers, or start each with its number."
         )
+
+
+def _guesses(metric: Metric) -> int:
+    """The K of map@K; 0 for any other metric."""
+    return int(metric.name.partition("@")[2] or 0)
 
 
 def metric_of(task: Task) -> Metric:
@@ -101,7 +100,7 @@ def written_form(task: Task, metric: Metric) -> str:
     """The sample's, except where it cannot show what the metric needs: 0 is a probability too."""
     if task.form in ("probability", "probabilities"):
         return task.form
-    if metric.name.startswith("map@"):
+    if _guesses(metric):
         return "top"
     if metric.takes_probabilities and len(task.classes) == 2 and not task.has_tags:
         return "probability"
@@ -149,8 +148,7 @@ def answers_of(
 
 def probabilities_in(answers: Answers, classes: Sequence[str]) -> np.ndarray:
     values = numbers_in(answers.labels)
-    if not ((values >= 0) & (values <= 1)).all():
-        row, *column = np.argwhere(~((values >= 0) & (values <= 1)))[0]
+    for row, *column in np.argwhere(~((values >= 0) & (values <= 1)))[:1]:
         raise UserError(
             f"{answers.file}, id {answers.ids[row]}: {str(answers.labels[row, *column])!r} is no "
             "probability. Write numbers from 0 to 1."
@@ -177,14 +175,15 @@ def decisions_of(
     answers: Answers, classes: Sequence[str], are_tags: bool, metric: Metric
 ) -> np.ndarray:
     """A submission from any tool, as the metric scores it. A label that is no class is -1."""
-    labels, is_binary = answers.labels, len(classes) == 2 and not are_tags
+    labels, count = answers.labels, _guesses(metric)
+    is_binary = len(classes) == 2 and not are_tags
     are_numbers = is_binary and _are_shares(labels, () if metric.takes_probabilities else classes)
     if labels.ndim == 2 or are_numbers:
         given = probabilities_in(answers, classes)
         if metric.takes_probabilities or are_tags:
             return given if metric.takes_probabilities else given > 0.5
         ranked = np.argsort(-given, axis=1, kind="stable")
-        return ranked[:, : int(metric.name[4:])] if metric.name[:4] == "map@" else ranked[:, 0]
+        return ranked[:, :count] if count else ranked[:, 0]
     if metric.takes_probabilities:
         raise UserError(
             f"{answers.file}: it holds labels, and {metric.title} needs probabilities. "
@@ -192,11 +191,10 @@ def decisions_of(
         )
     if are_tags:
         return tag_marks(labels, one_word(classes))
-    if metric.name.startswith("map@"):
-        place, count = {name: i for i, name in enumerate(one_word(classes))}, int(metric.name[4:])
-        guesses = ([*cell.split(), *[""] * count][:count] for cell in labels.tolist())
-        return np.array([[place.get(guess, -1) for guess in row] for row in guesses])
-    found = positions(answers.checked(classes).labels, classes, -1)
+    if count:
+        guesses = [[*cell.split(), *[""] * count][:count] for cell in labels.tolist()]
+        return positions(np.ravel(guesses), one_word(classes)).reshape(-1, count)
+    found = positions(answers.checked(classes).labels, classes)
     if np.mean(found < 0) > 0.5 or (found.min() < 0 and metric.name == "kappa"):
         raise UserError(
             f"{answers.file}: {'most' if np.mean(found < 0) > 0.5 else 'some'} of its labels do "
@@ -205,7 +203,7 @@ def decisions_of(
     return found
 
 
-def positions(labels: np.ndarray, classes: Sequence[str], unknown: int) -> np.ndarray:
+def positions(labels: np.ndarray, classes: Sequence[str], unknown: int = -1) -> np.ndarray:
     place = {name: position for position, name in enumerate(classes)}
     return np.array([place.get(label, unknown) for label in labels.tolist()], int)
 
@@ -216,17 +214,19 @@ def class_positions(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
     def loosely(name: str) -> str:
         return repr(value_of(name)) if is_number(name) else plain_name(name) or name
 
-    found, loose = positions(labels, classes, -1), list(map(loosely, classes))
+    found, loose = positions(labels, classes), list(map(loosely, classes))
     if len(set(loose)) == len(loose):
         rest = list(map(loosely, labels[found < 0].tolist()))
-        found[found < 0] = positions(np.array(rest, str), loose, -1)
+        found[found < 0] = positions(np.array(rest, str), loose)
     return found
 
 
 def check_submission(submission: Answers, task: Task, metric: Metric | None) -> None:
     """Raises unless it has the sample's header and ids and, given the metric, fitting answers."""
     form = written_form(task, metric) if metric else ""
-    if submission.header != task.header and (task.form or submission.labels.ndim == 1):
+    # Without a sample, columns of probabilities are named after the classes.
+    is_free = not task.form and submission.labels.ndim == 2 and form not in ("label", "tags", "top")
+    if submission.header != task.header and not is_free:
         raise UserError(
             f"{submission.file}: the header is {','.join(submission.header)}; "
             f"change it to the sample submission's {','.join(task.header)}."
@@ -235,14 +235,12 @@ def check_submission(submission: Answers, task: Task, metric: Metric | None) -> 
     if form.startswith("probab") or form == "number":
         probabilities_in(submission, task.classes)
     elif form:
-        is_one = form == "label"
-        found = (
-            {*labels.tolist()} if is_one else {w for cell in labels.tolist() for w in cell.split()}
-        )
-        if is_one:
-            submission.checked(task.classes)
-        if unknown := sorted(found - set(task.classes if is_one else one_word(task.classes))):
+        if form == "label":
+            unknown = {*submission.checked(task.classes).labels.tolist()} - {*task.classes}
+        else:
+            unknown = {*" ".join(labels.tolist()).split()} - {*one_word(task.classes)}
+        if unknown:
             raise UserError(
-                f"{submission.file}: the label {unknown[0]!r} is none of the training file's. "
+                f"{submission.file}: the label {min(unknown)!r} is none of the training file's. "
                 "Write class labels, not probabilities or positions."
             )

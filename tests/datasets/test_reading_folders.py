@@ -196,6 +196,14 @@ def test_bad_submission_gets_its_message(content, expected, kaggle_files):
         )
 
 
+def test_probabilities_in_place_of_labels_are_refused_without_a_sample_too(kaggle_files):
+    for name in ("sample_submission.csv", "solution.csv"):
+        Path("data", name).unlink()
+    table = pd.DataFrame(0.1, range(1, 21), range(10)).rename_axis("ImageId")
+    with pytest.raises(UserError, match="the header is ImageId,0,1"):
+        check_submission(read_answers(saved(table.to_csv(), "own.csv")), load("data"), ACCURACY)
+
+
 def load_labels(labels, sample=()):
     saved(text(frame(np.resize(DIGITS, (len(labels), 144)), labels)))
     if sample:
