@@ -15,7 +15,7 @@ from ..core.errors import UserError
 from ..core.task import digest
 from .archives import ARCHIVE, MOST_FILES, unpacked
 from .cells import pixel_cell
-from .discovery import ARRAYS, SAMPLE, SOLUTION, TABLES, TEST, TRAIN, name_of, only
+from .discovery import ARRAYS, HIDDEN, SAMPLE, SOLUTION, TABLES, TEST, TRAIN, name_of, only
 from .picture_file import SUFFIXES
 from .text import is_number, text_table
 
@@ -64,7 +64,7 @@ def _walk(folder: Path | str, above: tuple[str, ...] = ()) -> Iterator[Entry]:
     except OSError as error:
         raise UserError(f"{folder}: cannot be read ({error.strerror}). Check the path.") from error
     for entry in entries:
-        if entry.name.startswith((".", "__MACOSX", "~$")):
+        if entry.name.startswith(HIDDEN):
             continue
         if entry.is_file():
             found = entry.stat()

@@ -3,13 +3,13 @@
 import math
 import re
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
+from numpy.lib import format as npy
 
 from ..core.errors import UserError
+from .discovery import snake_case
 from .labels import one_spelling
 from .limits import MOST_BYTES, check_image_size, check_total_size
 from .tables import ImageRows, channels_first
@@ -18,39 +18,32 @@ from .text import File, opened
 _LABELS = r"labels?|targets?|class(es)?$|(?<![a-z])y(?![a-z])"
 
 
-@contextmanager
-def _naming(file: File) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise UserError(
-            f"{file}: not a whole NumPy file of numbers or text ({error}). Save it again, "
-            "with plain arrays."
-        ) from error
-
-
 def _array(file: File, stream: IO[bytes]) -> np.ndarray:
-    is_first = np.lib.format.read_magic(stream) == (1, 0)
-    header = (
-        np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-    )
-    shape, _, kind = header(stream)
+    if npy.read_magic(stream) == (1, 0):
+        shape, _, kind = npy.read_array_header_1_0(stream)
+    else:
+        shape, _, kind = npy.read_array_header_2_0(stream)
     check_total_size(file, (*shape, 1)[0], math.prod(shape[1:]))
     if math.prod(shape) * kind.itemsize > 2 * MOST_BYTES:
         raise UserError(f"{file}: an array of over 4 GB. Save the images as uint8, or a sample.")
     stream.seek(0)
-    return np.lib.format.read_array(stream, allow_pickle=False)
+    return npy.read_array(stream, allow_pickle=False)
 
 
 def arrays_in(file: File) -> dict[str, np.ndarray]:
-    with opened(file) as (stream, _), _naming(file):
-        if not file.name.lower().endswith(".npz"):
-            return {"": _array(file, stream)}
-        with zipfile.ZipFile(stream) as archive:
-            return {
-                re.sub("(?<=[a-z])(?=[A-Z])", "_", n[:-4]).lower(): _array(file, archive.open(n))
-                for n in archive.namelist()
-            }
+    with opened(file) as (stream, _):
+        try:
+            if not file.name.lower().endswith(".npz"):
+                return {"": _array(file, stream)}
+            with zipfile.ZipFile(stream) as archive:
+                return {
+                    snake_case(n[:-4]): _array(file, archive.open(n)) for n in archive.namelist()
+                }
+        except ValueError as error:
+            raise UserError(
+                f"{file}: not a whole NumPy file of numbers or text ({error}). Save it again, "
+                "with plain arrays."
+            ) from error
 
 
 def pixels_of(

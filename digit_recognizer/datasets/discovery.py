@@ -21,6 +21,7 @@ _LABEL_FILE = r"labels?|targets?|(?<![a-z])y(?![a-z])"
 _EXAMPLE, _SUBMISSION = "(sample|example|template|format|dummy)", "sub(mi[a-z]*)?"
 SAMPLE = rf"{_EXAMPLE}.?{_SUBMISSION}(?![a-z])|{_SUBMISSION}.?{_EXAMPLE}|^sample(?=\.|$)"
 SOLUTION = r"^solution\."
+HIDDEN = (".", "__MACOSX", "~$")  # how the names of what systems and Office leave start
 DEEPEST = 3  # folders or zips within each other
 
 
@@ -43,8 +44,12 @@ class Files:
         return repr([(file.name, *size_and_version(file)) for file in self.inputs])
 
 
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
 def name_of(file: File) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", file.name).lower()
+    return snake_case(file.name)
 
 
 def _stem(file: File) -> str:
@@ -70,7 +75,7 @@ def _entries(place: File) -> list[File]:
             archive = zipfile.ZipFile(place if isinstance(place, Path) else place.open("rb"))
             archive.filename = str(place)
             place = zipfile.Path(archive)
-        entries = [e for e in place.iterdir() if not e.name.startswith((".", "__MACOSX", "~$"))]
+        entries = [e for e in place.iterdir() if not e.name.startswith(HIDDEN)]
     except (zipfile.BadZipFile, RuntimeError) as error:
         with opened(place):  # which names a web page, or the like
             pass
@@ -137,10 +142,9 @@ def _is_sample(file: File) -> bool:
     if _stem(file) != "sample":
         return True
     with contextlib.suppress(UserError), text_table(file) as table:
-        names = [name for row in table.head[:3] for name in row]
-        return table.width < 4 and any(
-            is_named(k, n) for k in (ID_NAMES, LABEL_NAMES) for n in names
-        )
+        cells = [cell for row in table.head[:3] for cell in row]
+        has_names = any(is_named(ID_NAMES, cell) or is_named(LABEL_NAMES, cell) for cell in cells)
+        return table.width < 4 and has_names
     return False
 
 
@@ -223,11 +227,9 @@ def find_files(path: Path) -> Files:
         alone = _matching(data, kind)
         if len(set(map(_stem, alone))) == 1 and not _matching(alone, kind, TEST):
             train = min(alone, key=lambda file: len(file.name))
-            return (
-                with_the_rest(train, None)
-                if is_numpy(train)
-                else Files(train, None, _labels_of(train, files))
-            )
+            if is_numpy(train):
+                return with_the_rest(train, None)
+            return Files(train, None, _labels_of(train, files))
     found = ", ".join(entry.name for entry in (files or _entries(path))[:6]) or "nothing"
     raise UserError(
         f"{path}: no training file (it holds {found}). Put train.csv or the pictures there, "

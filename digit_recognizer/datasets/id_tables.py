@@ -89,7 +89,7 @@ class IdTable:
                 rows = max(rows, found, key=lambda matched: np.sum(matched >= 0))
         theirs = f"the {len(ids):,} {what} rows, whose ids run from {ids[0]} to {ids[-1]}"
         for line in np.flatnonzero(rows < 0)[:1]:
-            hint = " If yours count from 0, add 1." * bool(are_counted and self.ids[line] == "0")
+            hint = " If yours count from 0, add 1." if are_counted and self.ids[line] == "0" else ""
             raise self.refuse(line, f"the id {str(self.ids[line])!r} is none of {theirs}.{hint}")
         for line in np.setdiff1d(np.arange(len(rows)), np.unique(rows, return_index=True)[1])[:1]:
             raise self.refuse(line, f"the id {self.ids[line]} again. Give each row once.")

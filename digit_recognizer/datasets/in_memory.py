@@ -90,10 +90,10 @@ def rows_in_memory(
     check_total_size(name, len(values), values[0].size)
     # A copy, so that the data stays as it was loaded whatever becomes of the caller's array.
     images, names = pixels_of(name, values, expected.shape).copy(), tuple[str, ...]()
-    named = [expected.label_column] if expected.label_column else others
-    named = [
-        n for n in named if n in others and (expected.label_column or is_named(LABEL_NAMES, n))
-    ]
+    if expected.label_column:
+        named = [column for column in others if column == expected.label_column]
+    else:
+        named = [column for column in others if is_named(LABEL_NAMES, column)]
     text = others.pop(named[0]) if len(named) == 1 else None
     if labels is not None:
         text, names = label_rows(labels, len(images))

@@ -16,7 +16,7 @@ _DOUBT = re.compile(r"none|missing|unknown|unsure|unclear|illegible|tbd|todo|\?+
 
 
 def some_of(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join([*names[:most], *["…"] * (len(names) > most)])
+    return ", ".join(names[:most]) + (", …" if len(names) > most else "")
 
 
 def one_spelling(cells: Iterable[str]) -> np.ndarray:

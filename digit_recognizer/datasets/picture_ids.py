@@ -83,9 +83,8 @@ class Finder:
                 [p for p in found if self.role(p)[0] != other or other in identifier.lower()]
                 for identifier, found in zip(ids, options, strict=True)
             ]
-        if missing := [
-            i or "an empty id" for i, found in zip(ids, options, strict=True) if not found
-        ]:
+        missing = [i or "an empty id" for i, found in zip(ids, options, strict=True) if not found]
+        if missing:
             raise UserError(
                 f"{table}: no picture was found for {listed(missing)}. Download the pictures "
                 f"again{'' if role == 'test' else ', or remove those rows'}."

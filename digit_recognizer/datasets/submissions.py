@@ -112,13 +112,8 @@ def _lone_header(head: list[list[str]]) -> int | None:
     """Of one column: a first cell that is unlike those below it."""
     first, *below = (row[0] for row in head)
     is_name = is_named(LABEL_NAMES, first) or is_named(ID_NAMES, first)
-    return (
-        0
-        if first not in below
-        and not is_number(first)
-        and (is_name or all(map(is_number, below)) or len(set(below)) == 1)
-        else None
-    )
+    is_unlike = is_name or all(map(is_number, below)) or len(set(below)) == 1
+    return 0 if is_unlike and first not in below and not is_number(first) else None
 
 
 def header_row(head: list[list[str]]) -> int | None:
@@ -130,10 +125,8 @@ def header_row(head: list[list[str]]) -> int | None:
     first, *below = head
     # Text ids can stand in a first row too, and then look like the ids below them.
     forms = [re.sub(r"[\da-f]*\d[\da-f]*", "#", row[0]) for row in head]
-    has_numbered_classes = (
-        len(first) > 2 and not is_number(first[0]) and len(set(first)) == len(first)
-    )
-    is_data = (any(map(is_number, first)) and not has_numbered_classes) or forms[0] in forms[1:]
+    has_class_columns = 2 < len(set(first)) == len(first) and not is_number(first[0])
+    is_data = (any(map(is_number, first)) and not has_class_columns) or forms[0] in forms[1:]
     is_data = is_data or any(row[-1] == first[-1] and row != first for row in below)
     return None if is_data else 0
 

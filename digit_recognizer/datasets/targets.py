@@ -76,9 +76,8 @@ def tags_in(labels: np.ndarray, sample_columns: Sequence[str] = ()) -> list[str]
     words = set().union(*sets)
     if distinct <= set(sample_columns) or max(map(len, sets)) < 2 or len(words) >= len(sets):
         return []
-    return (
-        sorted(words) if any(s - {word} in sets for s in sets for word in s if len(s) > 1) else []
-    )
+    are_nested = any(tags - {word} in sets for tags in sets if len(tags) > 1 for word in tags)
+    return sorted(words) if are_nested else []
 
 
 def tag_marks(labels: np.ndarray, tags: Sequence[str]) -> np.ndarray:

@@ -72,16 +72,8 @@ def check(
         note(f"The data came from {source}; submitting to {slug}, as asked.")
     has_oof = maker and maker.plan.kind == "cv" and not maker.missing()
     oof = maker.oof_score if maker and has_oof else None
-    return Entry(
-        file,
-        slug,
-        content,
-        len(answers.ids),
-        maker,
-        kept,
-        oof,
-        maker.metric_name if maker else metric.name,
-    )
+    metric_name = maker.metric_name if maker else metric.name
+    return Entry(file, slug, content, len(answers.ids), maker, kept, oof, metric_name)
 
 
 def _rows(content: bytes) -> set[bytes]:

@@ -60,7 +60,8 @@ def submit(
             client = Client(entry.slug)
             uploaded = again or not _was_sent(client, entry, ledger)
             if uploaded:
-                _upload(client, entry, ledger, message or _default_message(entry))
+                name = entry.run.name if entry.run else entry.file.name
+                _upload(client, entry, ledger, message or name)
             ledger.update(**asdict(_wait(client, ledger.sent[-1]["ref"], timeout)))
         last = ledger.sent[-1]
         score = Score(entry, last["ref"], last["public_score"], uploaded, public_share)
@@ -72,10 +73,6 @@ def submit(
             "it as it is."
         )
     return score
-
-
-def _default_message(entry: Entry) -> str:
-    return entry.run.name if entry.run else entry.file.name
 
 
 def _name_ending(entry: Entry) -> str:
