@@ -12,6 +12,8 @@ from support import TINY, digits, real_digits, refusal, write_competition
 from digit_recognizer.core.errors import UserError
 from digit_recognizer.datasets.loading import load
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 TRAIN, TEST = slice(0, 100), slice(100, 120)
 IMAGES, DIGITS = real_digits()[0][:120].reshape(-1, 28, 28), real_digits()[1][:120]
 FROM_0, FROM_1 = ([f"pixel{i + start}" for i in range(784)] for start in (0, 1))

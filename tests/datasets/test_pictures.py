@@ -304,7 +304,7 @@ def test_copies_are_grouped_and_those_in_the_test_are_counted():
     assert overlap_of(task).near == 3 and not overlap_of(task).trains_on_test
 
 
-def test_darker_test_pictures_are_pointed_out():
+def test_darker_test_pictures_are_pointed_out(undrawn):
     write_album(45, 30)
     assert "look like the training images" in digits("eda").stdout
     for file in Path("data/test").iterdir():

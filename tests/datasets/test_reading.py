@@ -274,7 +274,7 @@ def test_too_many_rows_are_refused_before_they_are_read(name, monkeypatch):
     images = _random.integers(0, 256, (3000, 144))
     content = text(frame(images, np.resize(LABELS, 3000)))
     content = edited(content, 1400, 9, "never reached").encode()
-    packed = {".gz": gzip.compress, ".zip": lambda content: zipped({"train.csv": content})}
+    packed = {".gz": lambda c: gzip.compress(c, 1), ".zip": lambda c: zipped({"train.csv": c})}
     assert "the limit is 1,500" in message(
         saved(packed.get(Path(name).suffix, bytes)(content), name)
     )
