@@ -78,6 +78,11 @@ def _reading(shape: str | Sequence[int] | None, transpose: bool, column: str | i
     }
 
 
+def _file(table: Table) -> Path | None:
+    """None and "" name no table. A DataFrame cannot be asked for its truth."""
+    return None if table is None or (isinstance(table, str) and not table) else as_file(table)
+
+
 def _listed(models: Models) -> Sequence[ModelSource]:
     return models if isinstance(models, list | tuple) else [models] if models else []  # type: ignore[list-item]
 
@@ -151,7 +156,7 @@ def prepare(
     budget: Budget | str | float | None = None,
 ) -> Trainer:
     """A training, for `train`, `estimate` or `preview`. Whatever is repeated is swept."""
-    relabel = None if relabel is None else as_file(relabel)
+    relabel = _file(relabel)
     budget = None if budget is None else Budget.of(budget)
     with waking("cpu" if cluster else device):
         task = as_read = _task(data)
@@ -250,8 +255,7 @@ def import_run(
     folds: int | None = None,
 ) -> Run:
     """Another tool's probabilities for the training rows, out of fold, and for the test rows."""
-    test_file = None if test is None else as_file(test)
-    return importing.import_run(_task(data), as_file(oof), test_file, run, folds)
+    return importing.import_run(_task(data), as_file(oof), _file(test), run, folds)
 
 
 @checked

@@ -48,3 +48,9 @@ def test_every_function_of_the_api_is_offered():
     own = {n for n, f in vars(api).items() if getattr(f, "__module__", "") == api.__name__}
     assert {name for name in own if name[0] != "_"} <= set(dr.__all__)
     assert all(callable(getattr(dr, name)) for name in dr.__all__)
+
+
+def test_an_empty_name_is_no_table(trained):
+    assert dr.prepare(relabel="", device="cpu").task.corrected is None
+    oof = dr.open_run().to_frame().drop(columns="predicted")
+    assert dr.import_run(oof, test="", run="again").oof_score == dr.open_run("tiny").oof_score
