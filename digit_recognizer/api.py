@@ -7,6 +7,7 @@ by the functions that need it.
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -221,25 +222,17 @@ def cross_validate(
     recipe: str | Recipe | None = None,
     *,
     model: ModelSource | None = None,
-    folds: int = 5,
-    seeds: int = 2,
-    seed: int = 0,
-    run: str | None = None,
-    device: str = "auto",
-    jobs: int | None = None,
-    cluster: str | None = None,
-    extra: Data | Sequence[Data] = (),
-    relabel: Table = None,
-    pseudo: Named | None = None,
-    refit: bool = False,
-    budget: str | float | None = None,
     **settings: object,
 ) -> Run:
-    """Trains, or resumes, a member for each fold and seed. Other keywords change the recipe."""
-    options: dict = {"folds": folds, "seeds": seeds, "seed": seed, "run": run, "model": model}
-    options |= {"device": device, "jobs": jobs, "cluster": cluster, "budget": budget}
-    options |= {"extra": extra, "relabel": relabel, "pseudo": pseudo, "refit": refit}
-    trained = train(prepare(data, [recipe] if recipe else [], [*settings.items()], **options))
+    """Trains, or resumes, a member for each fold and seed.
+
+    It takes the keywords of `prepare`, such as `folds`, `seeds`, `run`, `device` and `budget`.
+    Any other changes the recipe.
+    """
+    keywords = set(signature(prepare).parameters) - {"recipes", "settings", "kind"}
+    options: dict = {name: settings.pop(name) for name in keywords & set(settings)}
+    named = [recipe] if recipe else []
+    trained = train(prepare(data, named, [*settings.items()], model=model, **options))
     if story := trained if isinstance(trained, Spent) else trained.against_plain:
         note(str(story))
     return trained.best
