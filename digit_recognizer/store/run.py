@@ -243,29 +243,34 @@ class Run(Result):
         self.require_finished()
         return {} if self.parts else {m: self._members[m] for m in self.plan.members}
 
+    def _leaf_shares(self, fold: int | None = None) -> Iterator[tuple[Run, float]]:
+        """Each trained run behind this one, and its share in a fold or else in the submission."""
+        if not self.parts:
+            yield self, 1.0
+        for part, share in zip(self.parts, self.shares[-1 if fold is None else fold], strict=True):
+            yield from ((leaf, share * within) for leaf, within in part._leaf_shares(fold))
+
+    @property
+    def leaves(self) -> list[Run]:
+        """The trained runs behind this one, also those that count in no fold."""
+        return [leaf for leaf, _ in self._leaf_shares()]
+
     @property
     def sources(self) -> list[tuple[Run, float]]:
-        """The trained runs behind this one, each with its share of the average."""
-        parts = zip(self.parts, self.shares[-1], strict=True)
-        shares = [(run, w * share) for part, w in parts if w for run, share in part.sources]
-        return shares or [(self, 1.0)]
+        """Those that count in the submission, each with its share."""
+        return [(leaf, share) for leaf, share in self._leaf_shares() if share]
 
     def averaged(self, fold: int | None = None) -> dict[tuple[Run, MemberId], float]:
         """Each member's share in the submission, or among those that never saw a fold.
 
         Refits make half of it: they have seen the most, but the folds' members are many more.
         """
-        if self.parts:
-            parts = zip(self.parts, self.shares[-1 if fold is None else fold], strict=True)
-            return {m: w * own for part, w in parts if w for m, own in part.averaged(fold).items()}
-        members = [member for member in self.members if fold in (None, member.fold)]
-        kinds = Counter(member.fold == ALL_ROWS for member in members)
-        return {(self, m): 1 / len(kinds) / kinds[m.fold == ALL_ROWS] for m in members}
-
-    @property
-    def leaves(self) -> list[Run]:
-        """As `sources`, but with those that count only in some fold, or not at all."""
-        return [leaf for part in self.parts for leaf in part.leaves] or [self]
+        found = {}
+        for leaf, share in self._leaf_shares(fold):
+            members = [m for m in leaf.members if fold in (None, m.fold)] if share else []
+            kinds = Counter(member.fold == ALL_ROWS for member in members)
+            found |= {(leaf, m): share / len(kinds) / kinds[m.fold == ALL_ROWS] for m in members}
+        return found
 
     @property
     def has_refits(self) -> bool:
