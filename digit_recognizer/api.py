@@ -4,7 +4,6 @@ Wherever a run is wanted, its name or folder will do as well. What is slow to im
 by the functions that need it.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from inspect import signature
@@ -21,7 +20,7 @@ from .analysis.comparison import Judgement
 from .analysis.evaluation import Evaluation, tta_choice
 from .analysis.forecast import Spent
 from .analysis.inventory import Inventory, Tidied, inventory
-from .analysis.new_rows import with_new_rows
+from .analysis.new_rows import with_new_rows, write_new_rows
 from .analysis.outputs import choose_output
 from .analysis.pairing import paired_runs
 from .analysis.spending import Spender
@@ -378,10 +377,8 @@ def assess(
     judged = evaluate(run, margin=margin, metric=metric)
     reviewed = review_of(judged, review)
     yield from filter(None, [judged, reviewed])
-    loaded, choice = (
-        _predictor(judged.run, model, device, jobs),
-        tta_choice(judged.run, tta, judged),
-    )
+    loaded = _predictor(judged.run, model, device, jobs)
+    choice = tta_choice(judged.run, tta, judged)
     submitter = Submitter(loaded, _task(data) if data else None, is_strict=submit)
     if submit:
         submission = submitter.write(*choice, output, "submission_cv.csv", overwrite=overwrite)
@@ -446,10 +443,7 @@ def write_predictions(
     loaded = _predictor(open_run(run).judged_by(metric), model, device, jobs)
     if not (task := with_new_rows(loaded.run.task, data, _reading(shape, transpose, label_column))):
         return None
-    name = re.sub(r"(\.[a-z][a-z2]{1,2})+$|[()]", "", Path(task.source).name, flags=re.IGNORECASE)
-    choice, default = tta_choice(loaded.run, tta), f"{name}-predictions.csv"
-    submitter = Submitter(loaded, task, is_an_entry=False)
-    return submitter.write(*choice, path, default, overwrite=overwrite)
+    return write_new_rows(loaded, task, path, tta, overwrite=overwrite)
 
 
 @checked

@@ -1,8 +1,11 @@
 """Rows that a run has never met, in the place of its test rows."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from ..core.errors import UserError
 from ..core.progress import note
@@ -11,13 +14,19 @@ from ..datasets.album import Album
 from ..datasets.arrays import read_arrays
 from ..datasets.discovery import is_numpy, name_of
 from ..datasets.extra import like
-from ..datasets.forms import key_of
+from ..datasets.forms import check_submission, form_note, key_of
+from ..datasets.grouping import overlap_of
 from ..datasets.ids import submission_format
 from ..datasets.layout import Expected
 from ..datasets.loading import find_data, load, parse_shape
 from ..datasets.practice import PRACTICE
 from ..datasets.submissions import Answers
 from ..datasets.tables import ImageRows, read_table, transposed
+from ..engine.inference import Predictor
+from ..store.run import Run
+from .evaluation import tta_choice
+from .outputs import choose_output, write_output
+from .submitting import Submission, answers_from, require_extra_rows_checked, scores_of
 
 
 def _table(own: Task, file: Path, reading: dict) -> ImageRows:
@@ -89,3 +98,39 @@ def with_new_rows(own: Task, data: Task | str | Path, reading: dict) -> Task | N
     pictures = given if own.train_pictures else None
     test: dict = {"test_images": images, "test_pictures": pictures, "test_groups": None}
     return replace(own, **test, test_ids=ids, answers=answers, form_note="", source=place)
+
+
+def _scores(run: Run, task: Task, tta: bool, given: np.ndarray) -> dict:
+    """Where the rows have labels, and are known to be new to the run."""
+    if task.answers is None:
+        return {}
+    overlap = overlap_of(task)
+    if overlap.trains_on_test or 2 * overlap.near >= overlap.rows:
+        note("The run was trained on many of these rows, so their score is left out.")
+        return {}
+    try:
+        require_extra_rows_checked(run, task)
+    except UserError as error:
+        note(f"The test score is left out. {error}")
+        return {}
+    return scores_of(run, task, tta, given, overlap.groups)
+
+
+def write_new_rows(
+    predictor: Predictor, task: Task, asked: str | Path | None, tta: bool | None, *, overwrite: bool
+) -> Submission:
+    """Unlike a submission, they may be rows that it was trained on, and the run keeps nothing."""
+    run = predictor.run
+    tta, reason = tta_choice(run, tta)
+    given = predictor.probabilities(task.test_source, tta=tta)
+    answers = answers_from(predictor, task, tta, given)
+    check_submission(answers, task, run.metric)
+    name = re.sub(r"(\.[a-z][a-z2]{1,2})+$|[()]", "", Path(task.source).name, flags=re.IGNORECASE)
+    default = f"{name}-predictions.csv"
+    # It may replace none of the run's own data files, and only answers for these very images.
+    if asked:
+        choose_output(asked, default, run.task, overwrite=True)
+    alone = replace(task, train_images=task.test_images, train_pictures=task.test_pictures)
+    path = write_output(answers.content, asked, default, alone, run, overwrite=overwrite)
+    about = len(task.test_ids), len(run.averaged()), tta, reason, form_note(task, run.metric)
+    return Submission(path, run.name, *about, **_scores(run, task, tta, given), is_an_entry=False)

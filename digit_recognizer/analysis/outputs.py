@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..core import ARTIFACTS
 from ..core.errors import UserError
-from ..core.files import CLOSE_IT, is_held, read_json, write_json
+from ..core.files import CLOSE_IT, is_held, read_json, write_atomically, write_json
 from ..core.progress import note
 from ..core.task import Task, digest
 from ..datasets.loading import find_data
@@ -31,10 +31,6 @@ def _digest(content: bytes) -> str:
 def _marks(task: Task) -> list[str]:
     marks = [digest(task.classes, images) for images in (task.images_digest, task.test_digest)]
     return ["practice"] if task.source in PRACTICE else marks
-
-
-def record_written(content: bytes, task: Task) -> None:
-    write_json(_WRITTEN, read_json(_WRITTEN) | {_digest(content): _marks(task)})
 
 
 def _is_ours(content: bytes, task: Task, run: Run | None) -> bool:
@@ -95,3 +91,15 @@ def choose_output(
     if held:
         raise UserError(f"{path}: cannot be written. {CLOSE_IT} Or give another --output.")
     raise UserError(f"{taken}. Give another --output, or add --overwrite to replace it.")
+
+
+def write_output(
+    content: bytes, asked: str | Path | None, default: str, task: Task, run: Run, *, overwrite: bool
+) -> Path:
+    path = choose_output(asked, default, task, overwrite=overwrite, run=run, content=content)
+    write_atomically(path, content)
+    try:
+        write_json(_WRITTEN, read_json(_WRITTEN) | {_digest(content): _marks(task)})
+    except UserError as error:
+        note(f"No record is kept of which data {path} is for. {error}")
+    return path
