@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _FUNCTIONS = """load check_device explore recipes prepare preview estimate train cross_validate
 open_run evaluate assess compare blend compare_parts check_output write_submission write_report
 read_handwriting submit draw as_json import_run write_folds runs remove_runs rename_run
-predictor write_predictions export"""
+predict predictor write_predictions export"""
 if not TYPE_CHECKING:
     __all__ = ["UserError", *_FUNCTIONS.split()]
 

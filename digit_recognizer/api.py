@@ -17,10 +17,11 @@ from .analysis.audit import Audit, Preview
 from .analysis.blending import Weights
 from .analysis.catalogue import Catalogue, catalogue
 from .analysis.comparison import Judgement
+from .analysis.current import is_its_data
 from .analysis.evaluation import Evaluation, tta_choice
 from .analysis.forecast import Spent
 from .analysis.inventory import Inventory, Tidied, inventory
-from .analysis.new_rows import with_new_rows, write_new_rows
+from .analysis.new_rows import is_table, read_data, with_new_rows, write_new_rows
 from .analysis.outputs import choose_output
 from .analysis.pairing import paired_runs
 from .analysis.spending import Spender
@@ -441,9 +442,57 @@ def write_predictions(
     `read_handwriting` takes.
     """
     loaded = _predictor(open_run(run).judged_by(metric), model, device, jobs)
-    if not (task := with_new_rows(loaded.run.task, data, _reading(shape, transpose, label_column))):
-        return None
-    return write_new_rows(loaded, task, path, tta, overwrite=overwrite)
+    found = read_data(loaded.run.task, data, _reading(shape, transpose, label_column))
+    task = with_new_rows(loaded.run.task, data, found)
+    return write_new_rows(loaded, task, path, tta, overwrite=overwrite) if task else None
+
+
+@checked
+def predict(
+    run: Named | None = None,
+    files: Sequence[str | Path] = (),
+    *,
+    data: Data | None = None,
+    output: str | Path | None = None,
+    tta: bool | None = None,
+    overwrite: bool = False,
+    shape: str | Sequence[int] | None = None,
+    transpose: bool = False,
+    label_column: str | int | None = None,
+    group: str | None = None,
+    metric: str | None = None,
+    competition: str | None = None,
+    model: Models = None,
+    device: str = "auto",
+    jobs: int | None = None,
+) -> "Submission | Readings":  # noqa: UP037
+    """All of `digits predict`: the submission for the run's own data, predictions for a table or
+    other data, and readings of loose pictures.
+    """
+    reading = _reading(shape, transpose, label_column) | {"group": group, "metric": metric}
+    using: dict = {"model": model, "device": device, "jobs": jobs}
+    if not files or (len(files) == 1 and not data and is_table(files[0])):
+        run = open_run(run).judged_by(metric).require_finished()
+        source = files[0] if files else data
+        if source == "kaggle":
+            source = load(source, competition=competition, **reading)
+        if not source:
+            return write_submission(run, output, tta=tta, overwrite=overwrite, **using)
+        found = read_data(run.task, source, reading, may_be_its_own=not files)
+        if isinstance(found, Task) and not files and is_its_data(run.task, found):
+            note_origin(found)
+            return write_submission(run, output, tta=tta, overwrite=overwrite, data=found, **using)
+        if task := with_new_rows(run.task, source, found):
+            return write_new_rows(_predictor(run, **using), task, output, tta, overwrite=overwrite)
+        files, data = [str(source)], None
+    unused = {"output": output, "overwrite": overwrite, "data": data, "competition": competition}
+    for name, value in (unused | reading).items():
+        if value:
+            raise UserError(
+                f"--{name.replace('_', '-')} is for the submission, or a table, and has no "
+                f"effect on {files[0]}. Drop it; --json gives the labels in a form to save."
+            )
+    return read_handwriting(run, files, tta=bool(tta), **using)
 
 
 @checked

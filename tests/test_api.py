@@ -1,10 +1,12 @@
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from support import TINY_SETTINGS, write_competition
+from support import TINY_SETTINGS, real_digits, write_competition
 
 import digit_recognizer as dr
+from digit_recognizer.datasets import loading
 
 
 @pytest.mark.parametrize(
@@ -54,3 +56,18 @@ def test_an_empty_name_is_no_table(trained):
     assert dr.prepare(relabel="", device="cpu").task.corrected is None
     oof = dr.open_run().to_frame().drop(columns="predicted")
     assert dr.import_run(oof, test="", run="again").oof_score == dr.open_run("tiny").oof_score
+
+
+@pytest.mark.parametrize(("first_row", "written"), [(0, "submission"), (400, "other-predictions")])
+def test_predict_reads_a_folder_once_whoever_its_data_is(trained, monkeypatch, first_row, written):
+    write_competition("other", *(array[first_row:][:360] for array in real_digits()))
+    monkeypatch.setattr(loading, "read_pixel_files", read := Mock(wraps=loading.read_pixel_files))
+    predicted = dr.predict(data="other", device="cpu")
+    assert predicted.path.stem == written and predicted.is_an_entry == (written == "submission")
+    assert read.call_count == 1
+
+
+def test_moved_data_is_read_as_the_run_read_it():
+    data = dr.load(write_competition("data"), transpose=True)
+    dr.cross_validate(data, "quick", folds=2, seeds=1, device="cpu", **TINY_SETTINGS)
+    assert dr.predict(data=Path("data").rename("moved"), device="cpu").is_an_entry

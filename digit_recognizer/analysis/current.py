@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core import ARTIFACTS
-from ..core.errors import OtherDataError, UserError
+from ..core.errors import UserError
 from ..core.progress import note
 from ..core.split import rows_of
 from ..core.task import Task
@@ -44,7 +44,7 @@ def _read(own: Task, place: Path) -> Task | None:
     return load(place, **json.loads(own.reading))
 
 
-def _is_its_data(own: Task, now: Task) -> bool:
+def is_its_data(own: Task, now: Task) -> bool:
     """Some labels may have been corrected, and rows added or removed."""
     rows = rows_of(own.train_keys, now.train_keys)
     is_alike = own.names(own.labels) == now.names(now.labels[rows])
@@ -56,8 +56,8 @@ def _with_its_test(run: Run, now: Task) -> Task:
     own = run.task
     if now.train_images is own.train_images:
         return now
-    if not _is_its_data(own, now):
-        raise OtherDataError(
+    if not is_its_data(own, now):
+        raise UserError(
             f"{now.source} does not hold the data that {run.name} was trained on, so its "
             "predictions would be for other images or labels. Train again, or give --data the "
             "original files."
@@ -71,11 +71,8 @@ def _with_its_test(run: Run, now: Task) -> Task:
         )
     if now.has_tags and now.classes != own.classes:  # its answers have other columns
         now = replace(now, answers=None)
-    return (
-        replace(own, **{n: getattr(now, n) for n in _OF_THE_TEST.split()})
-        if len(now.test_ids)
-        else own
-    )
+    test = {name: getattr(now, name) for name in _OF_THE_TEST.split()}
+    return replace(own, **test) if len(now.test_ids) else own
 
 
 def current_task(run: Run, given: Task | None = None) -> Task:

@@ -1,5 +1,6 @@
 """Rows that a run has never met, in the place of its test rows."""
 
+import contextlib
 import json
 import re
 from dataclasses import replace
@@ -12,7 +13,7 @@ from ..core.progress import note
 from ..core.task import Task
 from ..datasets.album import Album
 from ..datasets.arrays import read_arrays
-from ..datasets.discovery import is_numpy, name_of
+from ..datasets.discovery import ARRAYS, TABLES, is_numpy, name_of
 from ..datasets.extra import like
 from ..datasets.forms import check_submission, form_note, key_of
 from ..datasets.grouping import overlap_of
@@ -24,6 +25,7 @@ from ..datasets.submissions import Answers
 from ..datasets.tables import ImageRows, read_table, transposed
 from ..engine.inference import Predictor
 from ..store.run import Run
+from .current import is_its_data
 from .evaluation import tta_choice
 from .outputs import choose_output, write_output
 from .submitting import Submission, answers_from, require_extra_rows_checked, scores_of
@@ -55,9 +57,19 @@ def _rows_of(other: Task) -> ImageRows:
     return ImageRows(images, labels, {"id": ids}, other.classes * other.has_tags, pictures)
 
 
-def _read(own: Task, data: Task | str | Path, reading: dict) -> ImageRows | None:
+def is_table(name: str | Path) -> bool:
+    """By its ending."""
+    return bool(re.fullmatch(rf"({TABLES}|{ARRAYS})(\.zip)?", name_of(Path(name))))
+
+
+def read_data(
+    own: Task, data: Task | str | Path, asked: dict, *, may_be_its_own: bool = False
+) -> Task | ImageRows | None:
+    """A data set; or a lone table's rows, which need no labels; or None for unlabelled pictures."""
     if isinstance(data, Task) or data in PRACTICE:
-        return _rows_of(data if isinstance(data, Task) else load(data))
+        return data if isinstance(data, Task) else load(data)
+    reading = {key: json.loads(own.reading).get(key) for key in ("shape", "transpose")}
+    reading |= {key: value for key, value in asked.items() if value}
     path = Path(data).expanduser()
     try:
         files = find_data(path)
@@ -69,20 +81,24 @@ def _read(own: Task, data: Task | str | Path, reading: dict) -> ImageRows | None
             raise UserError(f"{path}: it holds several tables. Name the one to label.") from None
         return _table(own, tables[0], reading) if tables else None
     if not isinstance(files, Album) and files.train == path and not files.train_labels:
+        with contextlib.suppress(UserError):  # then it is no training file
+            if may_be_its_own and is_its_data(own, whole := load(path, **reading)):
+                return whole
         return _table(own, path, reading)
     try:
-        return _rows_of(load(path, **reading))
+        return load(path, **reading)
     except UserError:
-        if isinstance(files, Album) and not files.labelled:  # pictures without labels
+        if isinstance(files, Album) and not files.labelled:
             return None
         raise
 
 
-def with_new_rows(own: Task, data: Task | str | Path, reading: dict) -> Task | None:
+def with_new_rows(
+    own: Task, data: Task | str | Path, found: Task | ImageRows | None
+) -> Task | None:
     """None for pictures that have no labels, or are unlike its own: those are read one by one."""
-    stored = {key: json.loads(own.reading).get(key) for key in ("shape", "transpose")}
     source = data.source if isinstance(data, Task) else str(data)
-    if not (rows := _read(own, data, stored | {k: v for k, v in reading.items() if v})):
+    if not (rows := _rows_of(found) if isinstance(found, Task) else found):
         return None
     if not own.train_pictures and (rows.pictures or rows.images.shape[1:] != own.shape):
         if not isinstance(data, Task) and isinstance(find_data(Path(data).expanduser()), Album):

@@ -1,6 +1,5 @@
 """The `digits` command. `dr` loads the library on first use, so --help loads none of it."""
 
-import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +9,12 @@ import click
 
 import digit_recognizer as dr
 
-from ..core.errors import OtherDataError, UserError
+from ..core.errors import UserError
 from ..core.shell import command_line
 from . import flags
 from .command import Stage
 
 CLOSING_SECONDS = 2.0
-TABLE = re.compile(r"\.(csv|tsv|txt|np[yz])(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
 
 class _InOrderOfUse(click.Group):
@@ -73,12 +71,6 @@ def _next(step: str) -> None:
     print(f"Next: {step}")
 
 
-def _show_submission(submission: Any) -> dict:
-    found = show(submission)
-    _next(_upload(found["submission"]))
-    return found
-
-
 def _upload(file: str) -> str:
     return f"upload {file} on Kaggle, or run `{command_line('digits', 'submit', file)}`."
 
@@ -106,6 +98,8 @@ def _assess(run: Any, **given: Any) -> tuple[dict, str]:
 @flags.margin
 def run_all(**given: Any) -> dict:
     """Do it all: config, data, eda, train-cv, and evaluate-cv with the submission."""
+    from ..datasets.practice import PRACTICE
+
     judging = {name: given.pop(name) for name in ("output", "overwrite", "tta", "margin")}
     training = _training(given)
     if has_test := len(training.task.test_ids) > 0:
@@ -151,7 +145,7 @@ def run_all(**given: Any) -> dict:
     if not has_test:
         print("No test file was read, so no submission was written.")
         next_step = "put test.csv, or test pictures, beside the training rows; `digits predict`."
-    elif training.task.source in ("demo", "mnist"):
+    elif training.task.source in PRACTICE:
         next_step = "that was practice. Unpack a competition's files into data/, and `digits run`."
     _next(next_step)
     return found
@@ -203,20 +197,7 @@ def train(all_rows: bool, estimate_only: bool, **given: Any) -> dict:
     return found
 
 
-def _new_rows(run: str | None, data: str, given: dict) -> dict | list[dict]:
-    options = {k: v for k, v in given.items() if k not in ("data", "group", "competition")}
-    written = dr.write_predictions(run, data, options.pop("output"), **options)
-    return show(written) if written else _pictures(run, (data,), given | {"data": None})
-
-
-def _pictures(run: str | None, images: tuple[str, ...], given: dict) -> list[dict]:
-    for name in ("output", "overwrite", "data", *flags.READING):
-        if given.pop(name):
-            raise UserError(
-                f"--{name.replace('_', '-')} is for the submission, or a table, and has no "
-                f"effect on {images[0]}. Drop it; --json gives the labels in a form to save."
-            )
-    readings = dr.read_handwriting(run, images, tta=bool(given.pop("tta")), **given)
+def _show_readings(readings: Any) -> list[dict]:
     errors = "\n".join(reading.error for reading in readings if reading.error)
     print(str(readings).removesuffix(errors).rstrip("\n"))
     dr.draw(readings)
@@ -241,22 +222,15 @@ def predict(images: tuple[str, ...], run: str | None, **given: Any) -> dict | li
 
     With --data, other data than the run's own is labelled too, and scored if it has labels.
     """
-    if len(images) == 1 and not given["data"] and TABLE.search(images[0]):
-        return _new_rows(run, images[0], given)
-    if images:
-        return _pictures(run, images, given)
-    try:
-        own = _judging(dict(given))
-    except UserError:  # it is no training data, or else reading it again says what is wrong
-        if not given["data"] or given["data"] == "kaggle":
-            raise
-    else:
-        try:
-            return _show_submission(dr.write_submission(run, own.pop("output"), **own))
-        except OtherDataError:
-            if not given["data"]:
-                raise
-    return _new_rows(run, given["data"], given)
+    from ..analysis.submitting import Submission
+
+    predicted = dr.predict(run, images, **given)
+    if not isinstance(predicted, Submission):
+        return _show_readings(predicted)
+    found = show(predicted)
+    if predicted.is_an_entry:
+        _next(_upload(found["submission"]))
+    return found
 
 
 @digits.command()
