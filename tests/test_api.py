@@ -71,3 +71,10 @@ def test_moved_data_is_read_as_the_run_read_it():
     data = dr.load(write_competition("data"), transpose=True)
     dr.cross_validate(data, "quick", folds=2, seeds=1, device="cpu", **TINY_SETTINGS)
     assert dr.predict(data=Path("data").rename("moved"), device="cpu").is_an_entry
+
+
+def test_a_submission_can_go_to_the_home_folder(trained, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(Path("home").resolve()))
+    dr.write_submission(path="~/answers.csv", tta=False)
+    assert Path("home/answers.csv").exists() and not Path("~").exists()

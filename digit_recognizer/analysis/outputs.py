@@ -74,7 +74,7 @@ def choose_output(
                 return is_spare and not _is_input(path, task)
         return False
 
-    path = Path(default if asked is None else asked)
+    path = Path(default if asked is None else asked).expanduser()
     if is_free(path):
         return path
     taken = f"{path} is there already, and is no submission that was written here for this data"
