@@ -260,14 +260,12 @@ def runs() -> Inventory:
 @checked
 def remove_runs(*names: str | Run) -> Tidied:
     """Deletes their folders. Blends of them keep their own copies."""
-    named = [name if isinstance(name, str) else str(name.folder) for name in names]
-    return Tidied(dict.fromkeys(tidying.remove_runs(named)))
+    return Tidied(tidying.remove_runs(names))
 
 
 @checked
 def rename_run(name: str | Run, new_name: str) -> Tidied:
-    named = name if isinstance(name, str) else str(name.folder)
-    return Tidied({Path(named).name: tidying.rename_run(named, new_name).name})
+    return Tidied(tidying.rename_run(name, new_name))
 
 
 @checked
@@ -281,9 +279,8 @@ def evaluate(
     run: Named | None = None, *, margin: float | None = None, metric: str | None = None
 ) -> Evaluation:
     """The OOF score, and verdicts on TTA and ensembling. `margin` is in the metric's own units."""
-    return evaluation.evaluate(
-        workspace.open_run(run, cross_validation=True).judged_by(metric), margin
-    )
+    opened = workspace.open_run(run, cross_validation=True)
+    return evaluation.evaluate(opened.judged_by(metric), margin)
 
 
 @checked

@@ -54,11 +54,11 @@ def _given_shares(weights: str | Sequence[float], parts: int) -> list[float]:
 
 def _weights(parts: Sequence[Run], judge: Run, asked: Weights) -> dict | None:
     """As run.json has them; None for equal ones. `judge` has the labels and the metric."""
-    kind = asked.strip().lower() if isinstance(asked, str) else None if asked is None else "given"
-    if asked is not None and kind not in ("equal", "fitted"):
-        return {"kind": "given", "shares": _given_shares(asked, len(parts))}
+    kind = asked.strip().lower() if isinstance(asked, str) else None
     if kind == "equal":
         return None
+    if asked is not None and kind != "fitted":
+        return {"kind": "given", "shares": _given_shares(asked, len(parts))}
     if not all(np.array_equal(part.folds, judge.folds) for part in parts):
         note("The weights are equal: fitting them needs runs whose folds agree in every row.")
         return None
@@ -77,12 +77,10 @@ def _write(
         copy_run(part, folder / "parts" / str(index))
     plan = replace(parts[0].plan, recipe=Recipe(name=name), refit=0, added=added)
     device = ", ".join(dict.fromkeys(part.record["device"] for part in parts))
-    known = max(
-        own.task.test_images_known for own in (judge, *(p for p in parts if p.plan.added.digest))
-    )
-    task = replace(
-        judge.task, corrected=judge.corrected if added.flags else None, test_images_known=known
-    )
+    with_additions = [part for part in parts if part.plan.added.digest]
+    known = max(own.task.test_images_known for own in (judge, *with_additions))
+    corrected = judge.corrected if added.flags else None
+    task = replace(judge.task, corrected=corrected, test_images_known=known)
     run = write_run(folder, plan, task, judge.split, device, [p.name for p in parts], weights)
     run.models = tuple(model for part in parts for model in part.models)
     return run
@@ -124,9 +122,8 @@ def blend_again(runs: Sequence[Run], name: str, identity: str) -> Run:
     shares = np.array((_weights(runs, judge, "fitted") or {})["shares"])
     parts = [runs[i] for i in np.flatnonzero(shares.any(0)).tolist()]
     weights = {"kind": "fitted", "shares": shares[:, shares.any(0)].tolist()}
+    added = replace(judge.plan.added, digest=identity)
     with locked(folder):
         (folder / "run.json").unlink(missing_ok=True)
         shutil.rmtree(folder / "parts", ignore_errors=True)
-        return _write(
-            folder, parts, judge, "budget", weights, replace(judge.plan.added, digest=identity)
-        )
+        return _write(folder, parts, judge, "budget", weights, added)

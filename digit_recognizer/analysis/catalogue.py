@@ -12,28 +12,21 @@ class Catalogue(Result):
     recipes: list[dict]
 
 
+def _entry(name: str, size: int, purpose: str, settings: dict) -> dict:
+    return {"name": name, "parameters": size or None, "purpose": purpose, "settings": settings}
+
+
 def catalogue() -> Catalogue:
     sizes = {  # a backbone's would take its download
         name: 0 if recipe.backbone else Learner(recipe, (1, 28, 28), 10).size()
         for name, recipe in RECIPES.items()
     }
-    listed: list[dict] = []
+    listed = []
     for name, recipe in RECIPES.items():
         settings = {key: value for key, value in vars(recipe).items() if key != "name"}
-        listed.append(
-            {
-                "name": name,
-                "parameters": sizes[name] or None,
-                "purpose": PURPOSES[name],
-                "settings": settings,
-            }
-        )
+        listed.append(_entry(name, sizes[name], PURPOSES[name], settings))
     for name, parts in BLENDS.items():
-        size, purpose = (
-            sum(map(sizes.__getitem__, parts)) or None,
-            f"The highest score: a blend of {', '.join(parts)}",
-        )
-        listed.append(
-            {"name": name, "parameters": size, "purpose": purpose, "settings": {}, "parts": parts}
-        )
+        size = sum(sizes[part] for part in parts)
+        purpose = f"The highest score: a blend of {', '.join(parts)}"
+        listed.append(_entry(name, size, purpose, {}) | {"parts": parts})
     return Catalogue(listed)

@@ -78,9 +78,8 @@ class Rows:
             predicted = likeliest_of(self.targets, decided)
         elif decided.ndim > self.targets.ndim:  # ranked guesses
             predicted = decided[:, 0]
-        names = label_names(
-            (*self.classes, "?")[: len(self.classes) + (predicted.ndim == 1)], predicted
-        )
+        known = (*self.classes, "?") if predicted.ndim == 1 else self.classes
+        names = label_names(known, predicted)
         by_row = metric.score(self.targets, decided)
         score = metric.measure(self.targets, by_row, self.groups)
         return Side(name, names, names == self.labels, by_row, score, run)
@@ -148,10 +147,8 @@ def _judge(
         about = rows.groups, f"{b.name} vs {a.name}", margin
         if not isinstance(rows.owner, Run) or a.by_seed is None or b.by_seed is None:
             return compare_scores(rows.metric, a.by_row, b.by_row, *about)
-        folds, ensembles = (
-            rows.owner.folds[rows.places],
-            None if by_members else (a.by_row, b.by_row),
-        )
+        folds = rows.owner.folds[rows.places]
+        ensembles = None if by_members else (a.by_row, b.by_row)
         return compare_scores(rows.metric, a.by_seed, b.by_seed, *about, folds, ensembles)
 
     return holm([judge(*pair) for pair in pairs])
@@ -162,9 +159,8 @@ def _best_first(sides: list[Side], metric: Metric) -> tuple[list[Side], bool]:
     members = [side.by_seed for side in sides if side.by_seed is not None]
     by_members = len(members) == len(sides)
     scores = [score.mean() for score in (members if by_members else [s.by_row for s in sides])]
-    return [
-        sides[i] for i in np.argsort(-metric.sign * np.array(scores), kind="stable")
-    ], by_members
+    order = np.argsort(-metric.sign * np.array(scores), kind="stable")
+    return [sides[i] for i in order], by_members
 
 
 def winner_of(sides: list[Side], rows: Rows) -> Winner:
@@ -179,10 +175,8 @@ def _is_outclassed(side: Side, best: Side, rows: Rows) -> bool:
     """Its luckiest seed is far below the best's unluckiest, however much its seeds differ."""
     if side.by_seed is None or best.by_seed is None:
         return False
-    own, theirs = (
-        seeds[pick(rows.metric.sign * seeds.mean(1))]
-        for seeds, pick in ((side.by_seed, np.argmax), (best.by_seed, np.argmin))
-    )
+    own = side.by_seed[np.argmax(rows.metric.sign * side.by_seed.mean(1))]
+    theirs = best.by_seed[np.argmin(rows.metric.sign * best.by_seed.mean(1))]
     found = compare_scores(rows.metric, own, theirs, rows.groups, "")
     return found.difference > 0 and found.p < BEYOND_DOUBT
 
@@ -223,9 +217,8 @@ def _test_rows(key: Answers, files: list[Answers], tasks: list[Task], metric: st
         targets = positions(targets, classes, -1)
     chosen = metric_named(metric or usual, len(classes), are_tags=are_tags)
     check_metric(chosen, classes)
-    return Rows(
-        chosen, classes, targets, task, places, overlap_of(task).groups[places] if task else None
-    )
+    groups = overlap_of(task).groups[places] if task else None
+    return Rows(chosen, classes, targets, task, places, groups)
 
 
 def _test_sides(
@@ -240,18 +233,16 @@ def _test_sides(
             run = open_run(name)
             run = run.judged_by(metric := metric or run.metric_name)
             submitter = Submitter(Predictor(run), is_strict=False)
-            answered.append(
-                (replace(submitter.answers(tta=False, in_full=True), file=run.name), run)
-            )
+            answers = submitter.answers(tta=False, in_full=True)
+            answered.append((replace(answers, file=run.name), run))
             tasks.append(submitter.task)
     rows, sides = _test_rows(key, [answers for answers, _ in answered], tasks, metric), []
     are_distinct = len({Path(str(answers.file)).name for answers, _ in answered}) == len(answered)
     for answers, maker in answered:
         decided = decisions_of(answers, rows.classes, rows.targets.ndim == 2, rows.metric)
         name = Path(str(answers.file)).name if are_distinct else str(answers.file)
-        sides.append(
-            rows.side(name, replace(answers, labels=decided).labels_for(key.ids, key.file), maker)
-        )
+        in_key_order = replace(answers, labels=decided).labels_for(key.ids, key.file)
+        sides.append(rows.side(name, in_key_order, maker))
     return sides, rows
 
 

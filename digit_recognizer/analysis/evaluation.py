@@ -95,10 +95,8 @@ def tta_choice(run: Run, asked: bool | None, judged: Evaluation | None = None) -
 def evaluate(run: Run, margin: float | None = None) -> Evaluation:
     labels, folds, groups = run.require_cross_validation().labels, run.folds, run.split.groups
     metric, decided, by_seed = run.metric, run.oof_decisions, run.oof_by_seed()
-    together, seeds = (
-        metric.score(labels, decided),
-        [metric.by_row(labels, s, folds) for s in by_seed],
-    )
+    together = metric.score(labels, decided)
+    seeds = [metric.by_row(labels, seed, folds) for seed in by_seed]
     against_seeds = [
         compare_scores(metric, seed, together, groups, f"ensemble vs seed {i}", margin)
         for i, seed in enumerate(seeds if len(seeds) > 1 else ())
@@ -124,9 +122,8 @@ def corrected_score(run: Run) -> Scored | None:
     """By the labels that it trained on, which flatters it if a model chose them."""
     if (labels := run.corrected) is None:
         return None
-    return run.metric.measure(
-        labels, run.metric.by_row(labels, run.oof, run.folds), run.split.groups
-    )
+    by_row = run.metric.by_row(labels, run.oof, run.folds)
+    return run.metric.measure(labels, by_row, run.split.groups)
 
 
 def validation(run: Run) -> tuple[np.ndarray, np.ndarray]:

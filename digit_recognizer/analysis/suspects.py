@@ -56,13 +56,8 @@ def find_suspects(evaluation: Evaluation) -> list[Suspect]:
     agreeing = np.sum([accuracy(both[1], seed) for seed in seeds], 0)
     names = (label_names(run.classes, labels) for labels in both)
     chances = (probability_of(labels, evaluation.calibrated[rows]) for labels in both)
-    return list(
-        map(
-            Suspect,
-            *(column.tolist() for column in (rows + 1, *names, *chances, agreeing)),
-            strict=True,
-        )
-    )
+    columns = [column.tolist() for column in (rows + 1, *names, *chances, agreeing)]
+    return [Suspect(*row) for row in zip(*columns, strict=True)]
 
 
 def write_suspects(evaluation: Evaluation) -> Path:

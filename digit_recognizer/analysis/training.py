@@ -44,10 +44,8 @@ def train_and_judge(trainer: Trainer, margin: float | None) -> Trained:
     best, judgement, against_plain = runs[0], None, None
     if len(runs) > 1:
         judgement = compare(runs, margin)
-        judgement = replace(
-            judgement, winner=(winner := winner_of(judgement.sides, judgement.rows))
-        )
-        best = winner.side.run or best
+        winner = winner_of(judgement.sides, judgement.rows)
+        judgement, best = replace(judgement, winner=winner), winner.side.run or best
     if len(trained) > 1:
         remember(best, "the best of the last sweep")
     if best.plan.added.flags:

@@ -96,23 +96,20 @@ def _assess(run: Any, **given: Any) -> tuple[dict, str]:
 @flags.output("submission_cv.csv")
 @flags.judged_tta
 @flags.margin
-def run_all(**given: Any) -> dict:
+def run_all(margin: float | None, **given: Any) -> dict:
     """Do it all: config, data, eda, train-cv, and evaluate-cv with the submission."""
     from ..datasets.practice import PRACTICE
 
-    judging = {name: given.pop(name) for name in ("output", "overwrite", "tta", "margin")}
+    judging = {name: given.pop(name) for name in ("output", "overwrite", "tta")}
     training = _training(given)
     if has_test := len(training.task.test_ids) > 0:
         dr.check_output(training.task, judging["output"], overwrite=judging["overwrite"])
 
     def submit_so_far(run: Any) -> None:
-        options = {name: value for name, value in judging.items() if name != "margin"}
-        path = dr.write_submission(
-            run, options.pop("output"), default="submission_cv.csv", **options
-        ).path
-        click.echo(
-            f"Wrote {path}, so far with an OOF {run.metric.title} of {run.oof_score}", err=True
-        )
+        options = judging | {"default": "submission_cv.csv"}
+        path = dr.write_submission(run, options.pop("output"), **options).path
+        score = f"an OOF {run.metric.title} of {run.oof_score}"
+        click.echo(f"Wrote {path}, so far with {score}", err=True)
 
     print("== config")
     if training.cluster:
@@ -130,13 +127,12 @@ def run_all(**given: Any) -> dict:
         closing = CLOSING_SECONDS + time.monotonic() - began
         training = replace(training, budget=replace(training.budget, closing=closing))
     print("\n== train-cv")
-    trained: Any = dr.train(
-        training, margin=judging["margin"], each=submit_so_far if has_test else None
-    )
+    trained: Any = dr.train(training, margin=margin, each=submit_so_far if has_test else None)
     if not training.budget and trained.against_plain:
         print(trained)
     print("\n== evaluate-cv")
-    found, next_step = _assess(trained.best, submit=has_test, data=training.task, **judging)
+    judging |= {"submit": has_test, "data": training.task, "margin": margin}
+    found, next_step = _assess(trained.best, **judging)
     if training.budget:
         print("\n== budget")
         found["budget"] = show(trained)["budget"]

@@ -53,11 +53,8 @@ class Run(Result):
                     f"{path}: written by a newer version, with the setting {unknown[0]!r}. "
                     "Upgrade digit-recognizer."
                 )
-            plan = plan | {
-                "recipe": Recipe(**plan["recipe"]),
-                "added": Added(**plan.get("added", {})),
-            }
-            self.plan = Plan(**plan)
+            recipe, added = Recipe(**plan["recipe"]), Added(**plan.get("added", {}))
+            self.plan = Plan(**plan | {"recipe": recipe, "added": added})
             self.fingerprint: str = self.record["data"]["fingerprint"]
             self.group_by: str = self.record["data"].get("group_by", "")
             self.is_earlier_format: bool = self.record["format"] < FIRST_WITH_A_SPLIT

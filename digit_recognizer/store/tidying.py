@@ -7,11 +7,13 @@ from pathlib import Path
 
 from ..core import ARTIFACTS
 from ..core.errors import UserError
+from .run import Run
 from .workspace import folder_for, renamed
 from .writing import locked
 
 
-def _existing(name: str) -> Path:
+def _existing(run: str | Run) -> Path:
+    name = run if isinstance(run, str) else str(run.folder)
     given = Path(name)
     folder = folder_for(given.name if given.parent.resolve() == ARTIFACTS.resolve() else name)
     if not any((folder / file).exists() for file in ("run.json", "members", "parts")):
@@ -30,7 +32,7 @@ def _move(folder: Path, to: Path) -> None:
         ) from error
 
 
-def remove_runs(names: Sequence[str]) -> list[str]:
+def remove_runs(names: Sequence[str | Run]) -> dict[str, str | None]:
     """All names are checked first, so a mistyped one removes nothing."""
     folders = list(dict.fromkeys(map(_existing, names)))
     for folder in folders:
@@ -41,13 +43,13 @@ def remove_runs(names: Sequence[str]) -> list[str]:
             gone.unlink()
         else:
             shutil.rmtree(gone)
-    return [folder.name for folder in folders]
+    return {folder.name: None for folder in folders}
 
 
-def rename_run(name: str, new_name: str) -> Path:
+def rename_run(name: str | Run, new_name: str) -> dict[str, str | None]:
     folder, new = _existing(name), folder_for(new_name)
     if os.path.lexists(new) and not (new.exists() and new.samefile(folder)):
         raise UserError(f"{new} is there already. Give another name.")
     _move(folder, new)
     renamed(folder.name, new.name)
-    return new
+    return {folder.name: new.name}

@@ -52,9 +52,8 @@ def _store_images(folder: Path, images: np.ndarray, digest: str) -> str:
             if stored != folder / name:  # once it is closed: Windows moves no link to an open file
                 share(stored, folder / name)
             return name
-    write_arrays(
-        folder / name, {"images": images}, compress=images.shape[1] != 3
-    )  # photos hardly shrink
+    is_colour = images.shape[1] == 3  # photos hardly shrink
+    write_arrays(folder / name, {"images": images}, compress=not is_colour)
     return name
 
 
@@ -119,14 +118,11 @@ def write_run(
                 share(pictures.path, folder / file)
             indexes[name] = pictures.index
     write_arrays(folder / "folds.npz", asdict(split))
+    record |= _carried_over(earlier, task, split) if earlier else {}
     # Before data.npz, which is all that tells an earlier format's members' test images.
-    write_json(
-        folder / "run.json", record | (_carried_over(earlier, task, split) if earlier else {})
-    )
-    write_arrays(
-        folder / "data.npz",
-        {f.name: getattr(task, f.name) for f in fields(task)} | images | indexes,
-    )
+    write_json(folder / "run.json", record)
+    arrays = {field.name: getattr(task, field.name) for field in fields(task)}
+    write_arrays(folder / "data.npz", arrays | images | indexes)
     for stale in folder.glob("images-*"):
         if stale.name not in files:
             stale.unlink()
@@ -139,13 +135,8 @@ def copy_run(run: Run, folder: Path) -> None:
         copy_run(part, folder / "parts" / str(index))
     for stale in folder.glob("*/*.safetensors"):
         stale.unlink()
-    for pattern in (
-        "*.npz",
-        "*.jpegs",
-        "members/*.safetensors",
-        "weights/*.safetensors",
-        "run.json",
-    ):
+    members = "members/*.safetensors", "weights/*.safetensors"
+    for pattern in ("*.npz", "*.jpegs", *members, "run.json"):
         for file in run.folder.glob(pattern):
             share(file, folder / file.relative_to(run.folder))
 
