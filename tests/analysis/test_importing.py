@@ -10,6 +10,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from support import TINY, digits, real_digits, refusal, write_competition
+from threadpoolctl import threadpool_limits
 
 import digit_recognizer as dr
 from digit_recognizer.engine.inference import Predictor
@@ -44,8 +45,10 @@ def test_another_tool_on_our_folds_is_compared_blended_and_submitted(trained):
     folds, (pixels, labels) = pd.read_csv("folds.csv"), real_digits()
     np.testing.assert_array_equal(folds.fold, dr.open_run("tiny").folds)
     tool, rows = LogisticRegression(), (pixels[:300] / 255, labels[:300])
-    oof = cross_val_predict(tool, *rows, cv=PredefinedSplit(folds.fold), method="predict_proba")
-    test = tool.fit(*rows).predict_proba(pixels[300:360] / 255)
+    split = PredefinedSplit(folds.fold)
+    with threadpool_limits(1):  # beside other tests, BLAS's threads only wait for each other
+        oof = cross_val_predict(tool, *rows, cv=split, method="predict_proba")
+        test = tool.fit(*rows).predict_proba(pixels[300:360] / 255)
     for name, table in (
         ("oof", frame(oof, fold=folds.fold, label=labels[:300])),
         ("test", frame(test)),
