@@ -466,7 +466,7 @@ def predict(
     """All of `digits predict`: the submission for the run's own data, predictions for a table or
     other data, and readings of loose pictures.
     """
-    reading = _reading(shape, transpose, label_column) | {"group": group, "metric": metric}
+    reading: dict = _reading(shape, transpose, label_column) | {"group": group, "metric": metric}
     using: dict = {"model": model, "device": device, "jobs": jobs}
     if not files or (len(files) == 1 and not data and is_table(files[0])):
         run = open_run(run).judged_by(metric).require_finished()

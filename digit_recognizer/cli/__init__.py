@@ -106,7 +106,7 @@ def run_all(margin: float | None, **given: Any) -> dict:
         dr.check_output(training.task, judging["output"], overwrite=judging["overwrite"])
 
     def submit_so_far(run: Any) -> None:
-        options = judging | {"default": "submission_cv.csv"}
+        options: dict = judging | {"default": "submission_cv.csv"}
         path = dr.write_submission(run, options.pop("output"), **options).path
         score = f"an OOF {run.metric.title} of {run.oof_score}"
         click.echo(f"Wrote {path}, so far with {score}", err=True)

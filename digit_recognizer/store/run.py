@@ -262,7 +262,7 @@ class Run(Result):
 
         Refits make half of it: they have seen the most, but the folds' members are many more.
         """
-        found = {}
+        found: dict[tuple[Run, MemberId], float] = {}
         for leaf, share in self._leaf_shares(fold):
             members = [m for m in leaf.members if fold in (None, m.fold)] if share else []
             kinds = Counter(member.fold == ALL_ROWS for member in members)
