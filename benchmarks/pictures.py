@@ -42,10 +42,10 @@ def peer(file: Path, data: str, metric_name: str | None) -> str:
     """Scored as its users would submit it: its probabilities, or its likeliest class."""
     result, task = json.loads(file.read_bytes()), load(data, metric=metric_name)
     assert task.answers is not None
-    rows = positions(task.test_ids, result["ids"], -1)
+    rows = positions(task.test_ids, result["ids"])
     given = np.array(result["probabilities"])[rows]
-    given = given[:, positions(np.array(task.classes), result["classes"], -1)]
-    metric, key = metric_of(task), positions(task.answers, task.classes, -1)
+    given = given[:, positions(np.array(task.classes), result["classes"])]
+    metric, key = metric_of(task), positions(task.answers, task.classes)
     score = metric.score(key, given if metric.takes_probabilities else given.argmax(1)).mean()
     right = np.mean(given.argmax(1) == key)
     return f"{file.stem}: {result['seconds']:.0f} s, test {score:.4f} ({right:.2%} right)"

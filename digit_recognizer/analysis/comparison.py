@@ -214,7 +214,7 @@ def _test_rows(key: Answers, files: list[Answers], tasks: list[Task], metric: st
     if not are_tags:
         classes += tuple(sorted(set(targets.tolist()) - set(classes)))
         classes = in_order(classes) if metric_named(metric or usual).name == "kappa" else classes
-        targets = positions(targets, classes, -1)
+        targets = positions(targets, classes)
     chosen = metric_named(metric or usual, len(classes), are_tags=are_tags)
     check_metric(chosen, classes)
     groups = overlap_of(task).groups[places] if task else None

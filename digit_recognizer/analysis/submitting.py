@@ -81,7 +81,7 @@ def _by_row(run: Run, task: Task, tta: bool, given: np.ndarray) -> tuple[np.ndar
             decided = np.pad(decided, [(0, 0), (0, 1)], constant_values=LEAST_PROBABILITY)
     if run.metric.name == "kappa":  # there it has its place among the grades
         grades = in_order({*run.classes, *task.answers.tolist()})
-        key, decided = (positions(g, grades, -1) for g in (task.answers, task.names(decided)))
+        key, decided = (positions(g, grades) for g in (task.answers, task.names(decided)))
     return key, run.metric.score(key, decided)
 
 

@@ -86,6 +86,9 @@ def _assess(run: Any, **given: Any) -> tuple[dict, str]:
         print("report in a browser, and review them.")
     if "submission" in found:
         return found, _upload(found["submission"])
+    review = found.get("review")
+    if review and found["report"] and (review["unanswered"] or review["seen_once"]):
+        return found, f"continue the review in {found['report']}, save it, and give it to --review."
     writing = command_line("digits", "evaluate-cv", "--write-submission", "--run", found["run"])
     return found, f"`{writing}` writes the submission."
 

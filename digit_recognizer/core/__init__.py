@@ -26,11 +26,6 @@ def describe(result: object) -> str:
     return object.__repr__(result)
 
 
-@singledispatch
-def as_html(result: object) -> str | None:
-    return None
-
-
 class Result:
     """Prints as it does in a terminal, also as the last line of a notebook's cell."""
 
@@ -38,7 +33,7 @@ class Result:
         return describe(self)
 
     def _repr_html_(self) -> str:
-        return as_html(self) or _in_a_notebook().as_cell(self)
+        return _in_a_notebook().as_cell(self)
 
     def details(self) -> str:
         """In words, as with --verbose."""

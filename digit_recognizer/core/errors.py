@@ -9,10 +9,6 @@ class UserError(Exception):
         self.result = result  # as JSON, where a part of the work succeeded
 
 
-class OtherDataError(UserError):
-    """Data that is not the run's own."""
-
-
 class DivergedError(UserError):
     """A training whose loss is no longer a number."""
 

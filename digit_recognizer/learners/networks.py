@@ -17,7 +17,7 @@ class LayeredNetwork(nn.Sequential):
             return winograd.forward(self, inputs)
         return super().forward(inputs)
 
-    def for_inference(self) -> nn.Module:
+    def for_inference(self) -> LayeredNetwork:
         """A faster copy: each BatchNorm that follows a convolution is folded into it."""
         folded: list[nn.Module] = []
         for layer in copy.deepcopy(self).eval():

@@ -1,4 +1,4 @@
-"""A recipe's layers on a CPU, with a third to a fifth of the multiplications in each convolution.
+"""A recipe's layers on a CPU, with about half the multiplications in their convolutions.
 
 Winograd's method (Lavin and Gray, 2016) turns a convolution into one matrix product for each of a
 few sample points. With the pixels outermost in memory (H×W×N×C), the change to those points and
@@ -103,7 +103,7 @@ def _convolved(layer: Any, maps: Tensor, *, is_first: bool) -> Tensor:
 
 def suits(network: nn.Sequential, inputs: Tensor) -> bool:
     """CPUs with bfloat16 have wider kernels, and 16 bits would be too few for the points."""
-    if not inputs.is_cpu or has_fast_bfloat16("cpu") or torch.compiler.is_compiling():
+    if not inputs.is_cpu or has_fast_bfloat16("cpu"):
         return False
     if sum(isinstance(layer, nn.Conv2d) for layer in network) < FEWEST_CONVOLUTIONS:
         return False

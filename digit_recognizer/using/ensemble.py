@@ -48,7 +48,8 @@ class _FromScratch(nn.Module):
         super().__init__()
         self.classifier, self.side, network = classifier, side, classifier.network
         if isinstance(network, LayeredNetwork | NumpyEngine):
-            classifier.network = LayeredNetwork(*network.children()).for_inference()
+            # A plain container, which can be traced and calls each layer's hooks.
+            classifier.network = nn.Sequential(*LayeredNetwork(*network).for_inference())
 
     def forward(self, images: Tensor) -> Tensor:
         images = resized(images, self.side) if self.side else images

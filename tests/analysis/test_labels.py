@@ -133,6 +133,7 @@ def test_only_the_same_other_answer_twice_confirms_a_wrong_label():
     assert review["noise_rate"] is None  # row 5 has yet to be decided
     assert review["ceiling_interval"] == [1 - end for end in review["noise_interval"][::-1]]
     assert "still to come for 1 image" in outcome.stderr and "52 images to go" in outcome.stderr
+    assert "Next: continue the review in" in outcome.stderr
     assert (run.folder / "corrections.csv").read_text() == "row,label,corrected\n1,0,7\n12,1,4\n"
     assert "2 labels confirmed wrong so far" in Path(outcome.json["report"]).read_text("utf-8")
 
