@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from digit_recognizer.learners import capture, stepping
+from digit_recognizer.learners import capture, precision, stepping
 
 
 class Graph(TorchDispatchMode):
@@ -81,5 +81,6 @@ def install(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(capture, "generator_of", lambda _: Generator())
     monkeypatch.setattr(stepping, "is_fast_gpu", lambda _: True)
+    monkeypatch.setattr(precision, "has_fast_bfloat16", lambda _: False)
     # The CPU's own generator stands in for the card's, and so is not watched.
     monkeypatch.setattr(capture, "_host_draws", lambda draws=capture._host_draws: draws()[:2])

@@ -30,7 +30,9 @@ def frame(images=DIGITS, labels=LABELS, *, names=NAMES, at=0, name="label"):
 
 
 def text(table=None, **options):
-    return (frame() if table is None else table).to_csv(**{"index": False} | options)
+    return (frame() if table is None else table).to_csv(
+        **{"index": False, "lineterminator": "\n"} | options
+    )
 
 
 def resaved(content, **options):

@@ -97,7 +97,8 @@ def test_folder_of_many_data_sets_is_given_by_its_training_file(capsys):
 
 def test_cut_between_lines(kaggle_files, capsys):
     saved(b"".join(kaggle_files["test.csv"].splitlines(keepends=True)[:-1]), "data/test.csv")
-    assert "test.csv: 19 rows, but data/sample_submission.csv has 20" in message("data")
+    sample = Path("data", "sample_submission.csv")
+    assert f"test.csv: 19 rows, but {sample} has 20" in message("data")
     saved(text(frame().sort_values("label")[:50]))
     assert load(saved(CLEAN, "test.csv").parent).answers is not None
     assert "not cut short" in capsys.readouterr().err

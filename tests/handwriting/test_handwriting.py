@@ -288,17 +288,17 @@ def test_refusals(trained, monkeypatch):
 
 def test_confidence_is_the_test_rows_probability_calibrated(trained):
     run = open_run("tiny")
-    Image.fromarray(run.task.test_images[0, 0]).save("<digit>.png")
+    Image.fromarray(run.task.test_images[0, 0]).save("1&amp.png")
     raw, temperature = Predictor(run).test_probabilities()[0], fit_temperature(*run.held_out())
-    readings = dr.read_handwriting(run, "<digit>.png")
+    readings = dr.read_handwriting(run, "1&amp.png")
     assert readings[0].label == raw.argmax()
     assert readings[0].confidence == pytest.approx(with_temperature(raw, temperature).max(), 1e-3)
-    (in_memory,) = Reader(Predictor(run)).read(Image.open("<digit>.png"))
+    (in_memory,) = Reader(Predictor(run)).read(Image.open("1&amp.png"))
     assert in_memory.probabilities == pytest.approx(with_temperature(raw, temperature), abs=1e-3)
     before, after = run.oof, with_temperature(run.oof, temperature)
     rows = np.arange(len(run.labels)), run.labels
     assert np.log(after[rows]).mean() > np.log(before[rows]).mean()
-    assert "&lt;digit&gt;.png" in readings._repr_html_()
+    assert "1&amp;amp.png" in readings._repr_html_()
 
 
 @pytest.mark.parametrize("is_calibrated", [True, False])

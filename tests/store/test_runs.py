@@ -136,7 +136,8 @@ def test_members_are_never_scored_on_another_split(trained, monkeypatch):
 def test_what_a_failure_left_goes_with_its_cause(trained):
     leftovers = [Path(".submission.csv.7fffff01.partial"), MEMBERS.parent / "diverged.txt"]
     leftovers += [MEMBERS.parent / ".report.html.7fffff01.partial"]
-    in_use = Path(f".notes.txt.{os.getppid():08x}.partial")
+    oldest = min(set(psutil.pids()) - {0, os.getpid()})
+    in_use = Path(f".notes.txt.{oldest:08x}.partial")
     for path in [*leftovers, in_use]:
         path.touch()
     digits(*TRAIN)
